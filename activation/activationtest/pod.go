@@ -28,6 +28,7 @@ import (
 type Pod struct {
 	Address   string
 	Workspace string // the directory that stands for /workspace
+	UserHome  string // the link to it that stands for /home/user
 	// Kill ends the service and all its commands at once.
 	Kill func()
 	// Exited is closed when the service has ended.
@@ -99,6 +100,10 @@ func Volumes(t testing.TB) string {
 			t.Fatal(err)
 		}
 	}
+	// A link stands for the second mount.
+	if err := os.Symlink(".."+protocol.WorkspaceDir, filepath.Join(root, protocol.UserHomeDir)); err != nil {
+		t.Fatal(err)
+	}
 	return root
 }
 
@@ -133,7 +138,10 @@ func StartUnder(t testing.TB, unshare []string, root string, signer *protocol.Si
 	}()
 
 	transport := protocol.NewTransport()
-	pod := &Pod{Workspace: filepath.Join(root, protocol.WorkspaceDir), Exited: exited, launcher: cmd.Process.Pid}
+	pod := &Pod{
+		Workspace: filepath.Join(root, protocol.WorkspaceDir), UserHome: filepath.Join(root, protocol.UserHomeDir),
+		Exited: exited, launcher: cmd.Process.Pid,
+	}
 	var text []byte
 	pod.Kill = sync.OnceFunc(func() {
 		_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL)

@@ -227,7 +227,7 @@ func (c Client) sendContent(ctx context.Context, route Route, request any, conte
 	}
 	defer response.Body.Close()
 	line, err := ReadHead(bufio.NewReader(response.Body), bufferBytes)
-	if response.StatusCode == http.StatusNotFound && string(line) == unknownRoute && slices.Contains(laterRoutes, route) {
+	if response.StatusCode == http.StatusNotFound && string(line) == unknownRoute && !slices.Contains(firstRoutes, route) {
 		// A proxy in front of the pod may answer in the same words, but then it does so on every route.
 		if err := c.Assign(ctx); err != nil {
 			return nil, err

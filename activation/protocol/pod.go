@@ -24,6 +24,7 @@
 //	container        the runtime image; command [InstalledProgram, "serve"]
 //	                 the same emptyDir at InstallDir, read-only
 //	                 an emptyDir each at WorkspaceDir, HomeDir and TempDir
+//	                 WorkspaceDir's emptyDir again at UserHomeDir
 //
 // # ChrootMode
 //
@@ -33,6 +34,7 @@
 //	container        the activation image; command [Program, "serve"]
 //	                 an emptyDir each at ChrootDir+ImageDir, ChrootDir+WorkspaceDir,
 //	                 ChrootDir+HomeDir and ChrootDir+TempDir
+//	                 WorkspaceDir's emptyDir again at ChrootDir+UserHomeDir
 //
 // # Its life
 //
@@ -76,6 +78,8 @@ const (
 	WorkspaceDir = "/workspace"
 	HomeDir      = "/home/sandbox"
 	TempDir      = "/tmp"
+	// UserHomeDir is a second mount of WorkspaceDir's volume. It is the home of processes, as HomeDir is of executions.
+	UserHomeDir = "/home/user"
 
 	// ChrootDir becomes the root in ChrootMode. A pod that can neither mount nor make
 	// devices has no other way to give commands a real /dev/null.

@@ -39,8 +39,11 @@ var (
 // ignore those fields and run the command all the same, but it refuses a route that it does not know.
 var ExecuteV2Route = Route{"/v2/executions/start", ScopeExecute}
 
-// laterRoutes are those that a pod of the first release lacks.
-var laterRoutes = []Route{StopProcessesRoute, ReleaseRoute, ChangesRoute, ApplyRoute, ExecuteV2Route}
+// firstRoutes are those that a pod of the first release has. A pod may lack any other.
+var firstRoutes = []Route{
+	ActivateRoute, InspectRoute, AssignRoute, ExecuteRoute, WaitRoute, KillRoute, OutputRoute,
+	PutFileRoute, GetFileRoute, ListRoute, ScanRoute, ReadRoute, WriteRoute,
+}
 
 // TokenHeader carries the token in the place of Authorization, through a proxy that drops that.
 const TokenHeader = "Pilotlight-Token"

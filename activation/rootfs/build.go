@@ -21,7 +21,10 @@ import (
 var devices = []string{"null", "zero", "full", "random", "urandom", "tty", "ptmx", "pts", "shm"}
 
 // covered are the places where the image's own content is hidden, as it would be by mounts.
-var covered = []string{"/dev", "/proc", "/sys", protocol.ImageDir, protocol.WorkspaceDir, protocol.HomeDir, protocol.TempDir}
+var covered = []string{
+	"/dev", "/proc", "/sys",
+	protocol.ImageDir, protocol.WorkspaceDir, protocol.HomeDir, protocol.UserHomeDir, protocol.TempDir,
+}
 
 // Build makes root, which holds the container's devices and volumes, into the image's root.
 // The image is unpacked on the volume at protocol.ImageDir, and its top names are linked from root.

@@ -16,6 +16,7 @@ import (
 // sandbox is what activation makes.
 type sandbox struct {
 	image      *protocol.Image // nil in image mode
+	userHome   string          // protocol.UserHomeDir, which outside a pod lies below EnvRoot
 	runtime    protocol.Runtime
 	executions *execution.Table
 	workspace  *tree.Tree
@@ -70,7 +71,7 @@ func (s *server) prepare(image *protocol.Image, layers io.Reader) (*sandbox, err
 	launcher := supervisor.Launcher{
 		Reaper: s.reaper, Program: program, Env: environment(s.environ, image, root), Dir: filepath.Join(root, protocol.WorkspaceDir),
 	}
-	ready := &sandbox{image: image}
+	ready := &sandbox{image: image, userHome: filepath.Join(root, protocol.UserHomeDir)}
 	if ready.workspace, err = tree.Open(launcher.Dir); err != nil {
 		return nil, err
 	}

@@ -29,6 +29,10 @@ func (s *server) routes() http.Handler {
 	handle(s, mux, protocol.WriteRoute, call.write)
 	handle(s, mux, protocol.ChangesRoute, call.changes)
 	handle(s, mux, protocol.ApplyRoute, call.apply)
+	s.registerProcesses(mux)
+	s.registerPaths(mux)
+	s.registerPorts(mux)
+	s.registerMetrics(mux)
 	return mux
 }
 
