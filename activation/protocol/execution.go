@@ -60,12 +60,19 @@ func (c Command) Check() error {
 	case len(c.Stdin) > MaxStdinBytes:
 		return Errorf(Invalid, "stdin must have at most %d bytes", MaxStdinBytes)
 	}
-	for name, value := range c.Env {
+	if err := checkEnv(c.Env); err != nil {
+		return err
+	}
+	return CheckExecutionID(c.ID)
+}
+
+func checkEnv(env map[string]string) error {
+	for name, value := range env {
 		if name == "" || strings.ContainsAny(name, "=\x00") || strings.Contains(value, "\x00") {
 			return Errorf(Invalid, `env %q needs a name without "=", and no NUL`, name)
 		}
 	}
-	return CheckExecutionID(c.ID)
+	return nil
 }
 
 // CheckExecutionID accepts 1 to 128 bytes.
