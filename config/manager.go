@@ -54,6 +54,9 @@ func LoadManager(env Env) (Manager, error) {
 	if err := m.Sandboxes.check(); err != nil {
 		return Manager{}, err
 	}
+	if err := m.Sandboxes.completeTemplates(m.Isolation.Sandboxes.Internet); err != nil {
+		return Manager{}, err
+	}
 	if err := m.Platform.Secrets.check(); err != nil {
 		return Manager{}, err
 	}
@@ -68,6 +71,9 @@ func LoadManager(env Env) (Manager, error) {
 	}
 	if m.ExternalURL == "" {
 		m.ExternalURL = m.PublicURL
+	}
+	if err := m.checkLive(); err != nil {
+		return Manager{}, err
 	}
 	return m, nil
 }

@@ -31,6 +31,8 @@ const (
 	ProviderOpenSandbox = "opensandbox"
 )
 
+const maxWarmPods = 5000
+
 var sandboxProviders = []string{ProviderKubernetes, ProviderOpenSandbox}
 
 // Sandboxes is what the deployment decides for all sandboxes.
@@ -49,6 +51,11 @@ type Sandboxes struct {
 	Leases      Leases
 	Executions  Executions
 	Workspace   Workspace
+	Live        Live
+	// Templates always has BaseTemplate, if sandboxes are enabled.
+	Templates Templates
+
+	writtenTemplates map[string]writtenTemplate
 }
 
 // Pool is the kubernetes provider's settings.
@@ -115,13 +122,25 @@ func (s *Sandboxes) settings() []setting {
 			names: names("SANDBOX_TASK_RETENTION"), parse: into(&s.Retention, retention),
 			doc: "How long after its last use a task is purged, such as `30d` or `12h`. Unset, it is kept.",
 		},
-	}, s.Pool.settings(), s.OpenSandbox.settings(), s.Leases.settings(), s.Executions.settings(), s.Workspace.settings())
+		{
+			names: names("SANDBOX_TEMPLATES"), parse: into(&s.writtenTemplates, parseTemplates),
+			doc: "JSON or YAML for the [templates](templates.md) beside `base`, by name: " +
+				"`image`, `resources`, `internet` and `pool`.",
+		},
+	}, s.Pool.settings(), s.OpenSandbox.settings(), s.Leases.settings(), s.Executions.settings(),
+		s.Workspace.settings(), s.Live.settings())
 }
 
 func (p *Pool) settings() []setting {
 	return []setting{
-		{names: names("SANDBOX_POOL_MIN"), fallback: "2", doc: "The fewest warm pods.", parse: into(&p.Min, integer(0, 5000))},
-		{names: names("SANDBOX_POOL_MAX"), fallback: "20", doc: "The most warm pods. 0 turns the pool off.", parse: into(&p.Max, integer(0, 5000))},
+		{
+			names: names("SANDBOX_POOL_MIN"), fallback: "2", doc: "The fewest warm pods.",
+			parse: into(&p.Min, integer(0, maxWarmPods)),
+		},
+		{
+			names: names("SANDBOX_POOL_MAX"), fallback: "20", doc: "The most warm pods. 0 turns the pool off.",
+			parse: into(&p.Max, integer(0, maxWarmPods)),
+		},
 		{
 			names: names("SANDBOX_ROOT_MODE"), fallback: "image",
 			doc: "`image`: pods run the runtime image. `chroot`: generic pods unpack it.", parse: into(&p.RootMode, oneOf("image", "chroot")),

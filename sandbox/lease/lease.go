@@ -176,11 +176,11 @@ func (l *Leases) create(ctx context.Context, task workspace.Task, by holder) (h 
 		if h, err = l.attach(ctx, task, "", by); !errors.Is(err, ErrNone) {
 			return err
 		}
-		id, err := l.reserve(ctx, task)
+		id, choice, err := l.reserve(ctx, task)
 		if err != nil {
 			return err
 		}
-		sandbox, err := l.claim(ctx, id, task)
+		sandbox, err := l.claim(ctx, id, task, choice)
 		if err != nil {
 			// If this fails too, the sweep finds a lease that nobody is filling.
 			_, _ = l.db.Exec(ctx, `DELETE FROM pilotlight.leases WHERE id = $1`, id)
@@ -202,19 +202,30 @@ func (l *Leases) create(ctx context.Context, task workspace.Task, by holder) (h 
 	return h, err
 }
 
-// reserve takes one of the workspace's places. It needs the task's lock.
-func (l *Leases) reserve(ctx context.Context, task workspace.Task) (string, error) {
+func leasesTurn(task workspace.Task) string { return "leases " + task.WorkspaceID }
+
+// reserve takes one of the workspace's places, and reads what the task has chosen. It needs the task's lock.
+func (l *Leases) reserve(ctx context.Context, task workspace.Task) (id string, _ Choice, _ error) {
+	type reserved struct {
+		ID string
+		Choice
+	}
 	// An unfilled lease is that of a claim that died. Its place is kept, but under a new id,
 	// which makes its sandbox an orphan.
-	id, found, err := schema.OneInTurn(ctx, l.db, "leases "+task.WorkspaceID, pgx.RowTo[string], `
-		INSERT INTO pilotlight.leases AS l (id, workspace_id, task_id) SELECT gen_random_uuid(), $1, $2
-		WHERE (SELECT count(*) FROM pilotlight.leases WHERE workspace_id = $1 AND task_id <> $2) < $3
-		ON CONFLICT (workspace_id, task_id) DO UPDATE SET id = excluded.id WHERE l.sandbox IS NULL
-		RETURNING id`, task.WorkspaceID, task.TaskID, l.settings.MaxPerWorkspace)
+	lease, found, err := schema.OneInTurn(ctx, l.db, leasesTurn(task), pgx.RowToStructByPos[reserved], `
+		WITH lease AS (
+			INSERT INTO pilotlight.leases AS l (id, workspace_id, task_id) SELECT gen_random_uuid(), $1, $2
+			WHERE (SELECT count(*) FROM pilotlight.leases WHERE workspace_id = $1 AND task_id <> $2) < $3
+			ON CONFLICT (workspace_id, task_id) DO UPDATE SET id = excluded.id WHERE l.sandbox IS NULL
+			RETURNING id, workspace_id, task_id
+		)
+		SELECT id, coalesce(template, ''), coalesce(no_internet, false)
+		FROM lease LEFT JOIN pilotlight.task_templates USING (workspace_id, task_id)`,
+		task.WorkspaceID, task.TaskID, l.settings.MaxPerWorkspace)
 	if err == nil && !found {
 		err = fmt.Errorf("%w (%d); end one of its tasks, or wait", ErrCap, l.settings.MaxPerWorkspace)
 	}
-	return id, err
+	return lease.ID, lease.Choice, err
 }
 
 // Scope selects tasks. An empty field matches all.

@@ -47,11 +47,11 @@ func (l *Leases) register(t telemetry.Telemetry) {
 }
 
 // claim is the provider's Claim, measured.
-func (l *Leases) claim(ctx context.Context, id string, task workspace.Task) (provider.Sandbox, error) {
+func (l *Leases) claim(ctx context.Context, id string, task workspace.Task, choice Choice) (provider.Sandbox, error) {
 	ctx, span := telemetry.Step(ctx, "claim")
 	defer span.End()
 	began := time.Now()
-	sandbox, err := l.provider.Claim(ctx, id, task)
+	sandbox, err := l.claimChosen(ctx, id, task, choice)
 	outcome := "error"
 	switch {
 	case err == nil:

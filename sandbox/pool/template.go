@@ -86,7 +86,10 @@ func template(s Settings, publicKey string) *corev1.Pod {
 		main.VolumeMounts = []corev1.VolumeMount{install}
 	}
 	main.VolumeMounts = append(main.VolumeMounts,
-		mount("workspace", root+protocol.WorkspaceDir), mount("home", root+protocol.HomeDir), mount("tmp", root+protocol.TempDir))
+		mount("workspace", root+protocol.WorkspaceDir),
+		mount("home", root+protocol.HomeDir),
+		mount("tmp", root+protocol.TempDir),
+		corev1.VolumeMount{Name: "workspace", MountPath: root + protocol.UserHomeDir})
 	pod.Spec.Containers = []corev1.Container{main}
 
 	encoded, _ := json.Marshal(pod) // A pod always encodes.

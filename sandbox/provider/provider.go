@@ -8,6 +8,7 @@ import (
 	"errors"
 
 	"github.com/agentarea/pilotlight/activation/protocol"
+	"github.com/agentarea/pilotlight/config"
 )
 
 // ErrFull means that there is no room for a sandbox now, and that asking again may succeed.
@@ -42,6 +43,14 @@ type TerminationReporter interface {
 	Terminating(context.Context, Sandbox) string
 }
 
+// Templated is a Provider that runs more than the template config.BaseTemplate, which is what Claim gives.
+type Templated interface {
+	// Templates returns what it offers. Each can also be had WithoutInternet.
+	Templates() config.Templates
+	// ClaimFrom is Claim, for a sandbox of that template.
+	ClaimFrom(ctx context.Context, template config.Template, leaseID string, task protocol.Task) (Sandbox, error)
+}
+
 // Sandbox is all that any replica needs to know of a claimed sandbox. It is stored as JSON.
 type Sandbox struct {
 	LeaseID string        `json:"lease_id"`
@@ -50,6 +59,11 @@ type Sandbox struct {
 	Name    string `json:"name"`
 	UID     string `json:"uid"`
 	Address string `json:"address"`
+	// Namespace is where Name is valid, for a provider that has several. Empty, it is that of the base template.
+	Namespace string `json:"namespace,omitempty"`
+	// Template is empty for the base template. Offline says that the sandbox can reach nothing.
+	Template string `json:"template,omitempty"`
+	Offline  bool   `json:"offline,omitempty"`
 	// Headers are what a gateway in front of the sandbox asks for.
 	Headers map[string]string `json:"headers,omitempty"`
 
