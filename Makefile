@@ -36,8 +36,9 @@ test: up compiler ## Run every check
 lint: go ## Build, vet and lint the Go code, the scripts and the chart, and compare the Go API with the release
 	@$(STACK) lint
 
+# Many of these tests wait for timers, so more of them run at once than a small machine has cores.
 unit: compiler ## Run the unit tests with the race detector
-	CGO_ENABLED=1 $(TEST) -race ./...
+	CGO_ENABLED=1 $(TEST) -race -p=3 -parallel=4 ./...
 
 e2e: up ## Run the end-to-end tests on the local stack
 	source .local/env && go run gotest.tools/gotestsum@v1.13.0 --format=testname --packages=./test/e2e \
