@@ -196,6 +196,25 @@ sandboxes:
     limits: {cpu: "1", memory: 1Gi}
   # labels, annotations, nodeSelector, tolerations, affinity and priorityClassName of sandbox pods.
   pod: {}
+  # What a task may choose by name, beside `base`, which is images.runtime with the values above. Each takes
+  # image, resources, internet and pool, such as `web: {image: node:22, internet: true}`. See docs/templates.md.
+  templates: {}
+  # The longest timeout that E2B's SDK may give a sandbox.
+  maxTimeout: 24h
+  # The Service `pilotlight-sandboxes`, port 8002, by which E2B's SDK reaches processes, files and ports.
+  # See docs/install.md.
+  listener:
+    enabled: true
+    # PORT-ID.DOMAIN leads to a sandbox's port. It must not hold the host of external.url or publicURL.
+    domain: ""
+    # Whether a sandbox's creator may open its ports to callers without its token.
+    publicPorts: false
+    service: {type: ClusterIP, annotations: {}}
+    # NetworkPolicy peers. With any, only they reach it. Left empty, the chart makes no policy for it.
+    allowFrom: []
+    # Each of these serves *.DOMAIN, and so needs a wildcard certificate. They take what those of `external` do.
+    ingress: {enabled: false, className: "", tlsSecret: "", annotations: {}}
+    httpRoute: {enabled: false, parentRefs: [], annotations: {}}
   # true also writes each task's files into the Python API's manifest, for callers that read them there. Left
   # empty it is false, except in an installation that began with the first release. See docs/workspaces.md.
   publish: ""

@@ -23,6 +23,7 @@ func listenOnHost() (map[string]net.Listener, error) {
 		HostS3:        S3,
 		HostGateway:   gateway,
 		HostExternal:  external,
+		HostSandboxes: sandboxes,
 
 		HostPrivateRegistry: PrivateRegistry,
 	} {

@@ -30,6 +30,7 @@ const (
 	dns       = Address + ":53"
 	gateway   = "pilotlight.pilotlight-system.svc.cluster.local:8000"
 	external  = "pilotlight-external.pilotlight-system.svc.cluster.local:8001"
+	sandboxes = "pilotlight-sandboxes.pilotlight-system.svc.cluster.local:8002"
 )
 
 // The cluster has both address families, and IPv4 is its primary one. The node's and the pods' IPv6 addresses
@@ -51,6 +52,10 @@ const (
 	HostGateway  = "127.0.0.1:18000"
 	// HostExternal leads to the gateway's external listener, which takes only keys and tokens.
 	HostExternal = "127.0.0.1:18001"
+	// HostSandboxes leads to the manager's sandbox listener.
+	HostSandboxes = "127.0.0.1:18002"
+	// SandboxDomain is sandboxes.listener.domain in the stack's values. No name below localhost is a real host's.
+	SandboxDomain = "sandboxes.localhost:18002"
 	// HostPrivateRegistry, like HostRegistry, is also a name that the kubelet can pull by.
 	HostPrivateRegistry = "127.0.0.1:15001"
 

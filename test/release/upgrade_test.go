@@ -94,6 +94,8 @@ func withoutLaterValues(t *testing.T, file string) (older string) {
 	harness.Must(t, yaml.Unmarshal(content, &values))
 	delete(values, "external")
 	unstructured.RemoveNestedField(values, "auth", "oidc")
+	unstructured.RemoveNestedField(values, "sandboxes", "templates")
+	unstructured.RemoveNestedField(values, "sandboxes", "listener")
 	return harness.WriteJSON(t, values)
 }
 

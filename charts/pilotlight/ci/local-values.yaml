@@ -27,6 +27,15 @@ sandboxes:
   pool: {min: 2, max: 4}
   resources:
     requests: {cpu: 5m, memory: 32Mi}
+  templates:
+    small:
+      internet: true
+      pool: {max: 0}
+      resources:
+        limits: {cpu: 500m, memory: 256Mi}
+  listener:
+    domain: sandboxes.localhost:18002
+    publicPorts: true
 # Nothing else uses this Knative. The stack's DNS is node-local, and is found without a setting.
 knative:
   exclusive: true

@@ -125,6 +125,9 @@ spec:
             {{- with $settings.EXTERNAL_PORT }}
             - {name: external, containerPort: {{ . }}}
             {{- end }}
+            {{- with $settings.SANDBOX_LISTENER_PORT }}
+            - {name: sandboxes, containerPort: {{ . }}}
+            {{- end }}
           env: {{- concat $env $extraEnv | toYaml | nindent 12 }}
           startupProbe:
             httpGet: {path: /livez, port: http}

@@ -38,6 +38,20 @@ SANDBOX_MEMORY_REQUEST: {{ .resources.requests.memory | quote }}
 SANDBOX_CPU_LIMIT: {{ .resources.limits.cpu | quote }}
 SANDBOX_MEMORY_LIMIT: {{ .resources.limits.memory | quote }}
 SANDBOX_POD: {{ toJson .pod | quote }}
+{{- with .templates }}
+{{- if ne $sandboxes.provider "kubernetes" }}
+{{- fail "sandboxes.templates needs the provider kubernetes" }}
+{{- else if hasKey . "base" }}
+{{- fail "sandboxes.templates cannot have base, which is images.runtime with sandboxes.resources and sandboxes.pool" }}
+{{- end }}
+SANDBOX_TEMPLATES: {{ toJson . | quote }}
+{{- end }}
+SANDBOX_MAX_TIMEOUT: {{ .maxTimeout | quote }}
+{{- if include "pilotlight.listenerEnabled" $ }}
+SANDBOX_LISTENER_PORT: "8002"
+SANDBOX_DOMAIN: {{ include "pilotlight.sandboxDomain" $ | quote }}
+SANDBOX_PUBLIC_PORTS: {{ (.listener).publicPorts | quote }}
+{{- end }}
 {{- if $.Values.bundled.s3.enabled }}
 SANDBOX_WORKSPACE_S3_BUCKET: workspaces
 SANDBOX_WORKSPACE_S3_ENDPOINT: http://pilotlight-s3.{{ $.Release.Namespace }}.svc:8333
@@ -50,5 +64,23 @@ SANDBOX_WORKSPACE_S3_PREFIX: {{ .s3.prefix | quote }}
 SANDBOX_WORKSPACE_S3_REGION: {{ .s3.region | quote }}
 SANDBOX_WORKSPACE_S3_FORCE_PATH_STYLE: {{ .s3.forcePathStyle | quote }}
 {{- end }}
+{{- end }}
+{{- end }}
+
+{{/* Anything but empty if the manager has its sandbox listener. An upgrade with --reuse-values may lack its values. */}}
+{{- define "pilotlight.listenerEnabled" -}}
+{{- if and .Values.sandboxes.enabled (dig "enabled" true (.Values.sandboxes.listener | default dict)) }}true{{ end }}
+{{- end }}
+
+{{/* The domain of sandboxes' ports, which may be empty. Their pages could set cookies for any host in it. */}}
+{{- define "pilotlight.sandboxDomain" -}}
+{{- with (.Values.sandboxes.listener).domain }}
+{{- $host := splitList ":" . | first | lower }}
+{{- range list ($.Values.external).url $.Values.publicURL | compact }}
+{{- if hasSuffix (print "." $host) (print "." (urlParse .).hostname | lower) }}
+{{- fail (printf "sandboxes.listener.domain: the API's address %s is in %s; give sandboxes a domain of their own" . $host) }}
+{{- end }}
+{{- end }}
+{{- lower . }}
 {{- end }}
 {{- end }}
