@@ -39,7 +39,7 @@ func (s *search) children(parent folder, prefix protocol.Path, inside bool) erro
 		return err
 	}
 	return parent.each(func(name string) error {
-		if prefix == "" && strings.HasPrefix(name, s.tree.stagingPrefix) {
+		if strings.HasPrefix(name, s.tree.stagingPrefix) {
 			return nil
 		}
 		if err := s.visit(parent, name, prefix+protocol.Path(name), inside); err != nil && !gone(err) {

@@ -21,8 +21,7 @@ import (
 
 // Tree is one workspace.
 type Tree struct {
-	dir string
-	// stagingPrefix starts the names, at the top, of files that are still arriving.
+	dir           string
 	stagingPrefix string
 	now           func() time.Time
 
@@ -46,6 +45,9 @@ func Open(dir string) (*Tree, error) {
 		source: newIndex(), dependencies: newIndex(),
 	}, nil
 }
+
+// StagingPrefix starts the names of files that are still arriving. No scan or listing sees one, at any depth.
+func (t *Tree) StagingPrefix() string { return t.stagingPrefix }
 
 // descent says what to do about the folders on the way to a name.
 type descent int

@@ -74,7 +74,7 @@ func (w *walker) children(parent folder, prefix protocol.Path) error {
 		return err
 	}
 	return parent.each(func(name string) error {
-		if prefix == "" && strings.HasPrefix(name, w.stagingPrefix) {
+		if strings.HasPrefix(name, w.stagingPrefix) {
 			return nil
 		}
 		if err := w.visit(parent, name, prefix+protocol.Path(name), false); !gone(err) {
