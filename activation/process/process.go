@@ -20,7 +20,11 @@ const stopGracePeriod = 2 * time.Second
 type ExitError struct {
 	Code   int // as a shell reports it: 126 not executable, 127 not found, 128+n signal n
 	detail string
+	signal syscall.Signal
 }
+
+// Signal is the one that ended the process, or 0.
+func (e *ExitError) Signal() syscall.Signal { return e.signal }
 
 func (e *ExitError) Error() string {
 	if e.detail == "" {
@@ -32,7 +36,7 @@ func (e *ExitError) Error() string {
 // ExitOf says how a process with that status ended.
 func ExitOf(status syscall.WaitStatus) *ExitError {
 	if status.Signaled() {
-		return &ExitError{128 + int(status.Signal()), "signal: " + status.Signal().String()}
+		return &ExitError{128 + int(status.Signal()), "signal: " + status.Signal().String(), status.Signal()}
 	}
 	return &ExitError{Code: status.ExitStatus()}
 }
@@ -40,13 +44,13 @@ func ExitOf(status syscall.WaitStatus) *ExitError {
 // StartFailure leaves the command out: like its arguments, it may hold a secret.
 func StartFailure(err error) *ExitError {
 	if errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
-		return &ExitError{127, "command not found"}
+		return &ExitError{Code: 127, detail: "command not found"}
 	}
 	var errno syscall.Errno
 	if errors.As(err, &errno) {
-		return &ExitError{126, "command cannot be run: " + errno.Error()}
+		return &ExitError{Code: 126, detail: "command cannot be run: " + errno.Error()}
 	}
-	return &ExitError{126, "command cannot be run"}
+	return &ExitError{Code: 126, detail: "command cannot be run"}
 }
 
 // Process is a running child. The caller closes both pipes, which only Start makes.

@@ -251,7 +251,7 @@ func TestCommandsInheritMirrorsAndNothingOfTheService(t *testing.T) {
 	b.expect(`ls /proc/$$/fd; true`, "0\n1\n2")
 	// Only the first 28 signals: make leaves libc's private ones ignored in all that it starts, this test too.
 	b.expect(`grep -E 'SigIgn|SigBlk|NoNewPrivs' /proc/self/status | sed -E 's/\t[0-9a-f]{9}//' | tr -d '\t0'`, "SigBlk:\nSigIgn:\nNoNewPrivs:1")
-	b.run(`! readlink /proc/1/exe && readlink /proc/$PPID/exe`) // refused only for what is not dumpable
+	b.run(`! readlink /proc/1/exe && ! readlink /proc/$PPID/exe && readlink /proc/$$/exe`) // refused if not dumpable
 }
 
 func TestTheRuntimeIsMeasured(t *testing.T) {

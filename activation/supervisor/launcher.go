@@ -2,7 +2,6 @@ package supervisor
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -11,18 +10,13 @@ import (
 	"syscall"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/agentarea/pilotlight/activation/process"
 )
 
-const (
-	// killTimeout bounds the wait for processes that cannot die yet, such as on a hung disk.
-	killTimeout  = 10 * time.Second
-	killInterval = 5 * time.Millisecond
-
-	// The supervisor's first argument says whether extraFD is open.
-	withExtra    = "4"
-	withoutExtra = "3"
-)
+// orderTimeout bounds the wait for a supervisor to read an order that is larger than its socket's buffer.
+const orderTimeout = 30 * time.Second
 
 // Launcher starts programs, each under a supervisor.
 type Launcher struct {
@@ -30,6 +24,8 @@ type Launcher struct {
 	Program string   // this program's path
 	Env     []string // of every program
 	Dir     string
+
+	spare chan *Running // a supervisor without a program; nil if none is kept
 }
 
 // Job is a program to run.
@@ -40,12 +36,13 @@ type Job struct {
 	Stdin          *os.File // empty if nil
 	Stdout, Stderr *os.File
 	Extra          *os.File // if not nil, file 3
+	Terminal       bool     // Stdin becomes the controlling terminal
 }
 
-// Running is a Job that has started. Call Wait once.
-type Running struct {
-	supervisor *process.Process
-	report     *os.File
+// WithSpare returns a Launcher that, with all its copies, keeps one idle supervisor for the next program.
+func (l Launcher) WithSpare() Launcher {
+	l.spare = make(chan *Running, 1)
+	return l
 }
 
 // Start leaves the job's files for the caller to close.
@@ -56,70 +53,62 @@ func (l Launcher) Start(job Job) (*Running, error) {
 			return nil, fmt.Errorf("%s is not on the runtime image's PATH", job.Argv[0])
 		}
 	}
-	null, err := os.Open(os.DevNull)
+	null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
 	if err != nil {
 		return nil, err
 	}
 	defer null.Close()
-	report, reporter, err := os.Pipe()
-	if err != nil {
-		return nil, err
-	}
-	defer reporter.Close()
-
-	files, extra := []*os.File{cmp.Or(job.Stdin, null), job.Stdout, job.Stderr, reporter}, withoutExtra
+	files := []*os.File{cmp.Or(job.Stdin, null), job.Stdout, job.Stderr}
 	if job.Extra != nil {
-		files, extra = append(files, job.Extra), withExtra
+		files = append(files, job.Extra)
 	}
-	if job.Dir == "" {
-		job.Dir = l.Dir
+	order := order{
+		Argv: append([]string{program}, job.Argv[1:]...), Env: slices.Concat(l.Env, job.Env),
+		Dir: cmp.Or(job.Dir, l.Dir), Terminal: job.Terminal,
 	}
-	argv := append([]string{l.Program, Subcommand, extra, program}, job.Argv[1:]...)
-	supervisor, err := l.Reaper.Spawn(argv, Merge(l.Env, job.Env), job.Dir, files...)
+
+	select {
+	case spare := <-l.spare:
+		if spare.run(order, files) == nil { // A program may have ended it.
+			return spare, nil
+		}
+	default:
+	}
+	running, err := l.newSupervisor(null)
 	if err != nil {
-		_ = report.Close()
 		return nil, err
 	}
-	return &Running{supervisor, report}, nil
+	if err := running.run(order, files); err != nil {
+		return nil, fmt.Errorf("handing the program to its supervisor: %w", err)
+	}
+	return running, nil
 }
 
-// Wait returns the program's exit code, and lets what it left in the background live on.
-// If ctx ends first, Wait kills the program and all that it started, and returns ctx's cause.
-func (r *Running) Wait(ctx context.Context) (int, error) {
-	defer r.report.Close()
-	defer context.AfterFunc(ctx, func() { _ = r.report.SetReadDeadline(time.Now()) })()
-	var code [1]byte
-	_, err := r.report.Read(code[:])
-	switch {
-	case err == nil:
-		r.supervisor.Signal(syscall.SIGKILL) // its orphans become ours
-		return int(code[0]), nil
-	case os.IsTimeout(err):
-		r.kill()
-		return 0, context.Cause(ctx)
-	default:
-		// The program killed its supervisor. It does not get to run on unwatched.
-		exit := r.supervisor.Stop()
-		r.supervisor.KillLeftovers()
-		return exit.Code, nil
+func (l Launcher) newSupervisor(null *os.File) (*Running, error) {
+	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return nil, fmt.Errorf("making a socket: %w", err)
 	}
+	_ = unix.SetNonblock(ends[0], true) // for deadlines; fails only for a file that is not open
+	ours, theirs := os.NewFile(uintptr(ends[0]), "supervisor"), os.NewFile(uintptr(ends[1]), "service")
+	defer theirs.Close()
+	supervisor, err := l.Reaper.Spawn([]string{l.Program, Subcommand}, nil, "/", null, null, null, theirs)
+	if err != nil {
+		_ = ours.Close()
+		return nil, err
+	}
+	return &Running{supervisor: supervisor, socket: ours, spare: l.spare}, nil
 }
 
-func (r *Running) kill() {
-	defer r.supervisor.KillLeftovers() // in case the supervisor is killed before its time
-	limit := time.After(killTimeout)
-	for {
-		r.supervisor.KillDescendants()
-		r.supervisor.Signal(syscall.SIGCONT) // the program may have stopped it
-		select {
-		case <-r.supervisor.Done():
-			return
-		case <-limit:
-			r.supervisor.Signal(syscall.SIGKILL)
-			return
-		case <-time.After(killInterval):
-		}
+// run hands an idle supervisor its program. After an error nothing has started, and the supervisor is gone.
+func (r *Running) run(order order, files []*os.File) error {
+	r.supervisor.Signal(syscall.SIGCONT) // a program may have stopped it
+	_ = r.socket.SetWriteDeadline(time.Now().Add(orderTimeout))
+	err := sendOrder(r.socket, order, files)
+	if err != nil {
+		r.dismiss()
 	}
+	return err
 }
 
 // LookPath returns the path of a program on the Launcher's PATH, or "".

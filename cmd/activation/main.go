@@ -19,8 +19,8 @@ import (
 
 func main() {
 	args := os.Args[1:]
-	if len(args) > 2 && args[0] == supervisor.Subcommand {
-		supervisor.Main(args[1:])
+	if len(args) == 1 && args[0] == supervisor.Subcommand {
+		supervisor.Main(nil)
 		return
 	}
 	program.Main("activation", func(ctx context.Context) error {
