@@ -20,6 +20,8 @@ func CheckRefusals(t *testing.T, client protocol.Client) {
 		protocol.ExecuteRoute, protocol.WaitRoute, protocol.KillRoute, protocol.OutputRoute,
 		protocol.PutFileRoute, protocol.GetFileRoute, protocol.ListRoute,
 		protocol.ScanRoute, protocol.ReadRoute, protocol.WriteRoute, protocol.ChangesRoute, protocol.ApplyRoute,
+		protocol.StartProcessRoute, protocol.AttachProcessRoute, protocol.ListProcessesRoute, protocol.SendInputRoute,
+		protocol.CloseInputRoute, protocol.ResizeTerminalRoute, protocol.SignalProcessRoute,
 	} {
 		right := protocol.Claims{
 			PodUID: client.PodUID, Task: client.Task, Scope: route.Scope, Path: route.Path,

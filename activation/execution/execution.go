@@ -56,7 +56,7 @@ func (t *Table) launch(command protocol.Command) (*execution, error) {
 	}
 	defer job.Stderr.Close()
 
-	kills := t.memory.kills()
+	kills := t.memory.Kills()
 	running, err := t.startIn(command.Dir, job)
 	if err != nil {
 		fmt.Fprintf(job.Stderr, "the shell did not start: %v\n", err)
@@ -67,7 +67,7 @@ func (t *Table) launch(command protocol.Command) (*execution, error) {
 		defer e.cancel(nil)
 		e.end.State, e.end.ExitCode = wait(ctx, running, command.Timeout)
 		e.end.Duration = time.Since(e.startedAt)
-		e.end.OutOfMemory = e.end.ExitCode != 0 && t.memory.kills() > kills
+		e.end.OutOfMemory = e.end.ExitCode != 0 && t.memory.Kills() > kills
 		var sealing sync.WaitGroup
 		sealing.Go(e.stdout.seal)
 		e.stderr.seal()

@@ -19,7 +19,8 @@ func WatchMemory() *Memory {
 	return &Memory{}
 }
 
-func (m *Memory) kills() int {
+// Kills is the count so far.
+func (m *Memory) Kills() int {
 	if m.events == nil {
 		return 0
 	}

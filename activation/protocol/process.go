@@ -144,6 +144,8 @@ type ProcessEnd struct {
 	ExitCode int            `json:"exit_code"`        // 128+n after signal n
 	Signal   syscall.Signal `json:"signal,omitempty"` // that ended it
 	TimedOut bool           `json:"timed_out,omitempty"`
+	// Stopped says that StopProcesses or the pod's termination ended it, so that its exit code tells nothing.
+	Stopped bool `json:"stopped,omitempty"`
 	// OutOfMemory is as in Execution.
 	OutOfMemory bool `json:"out_of_memory,omitempty"`
 }

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 
 	"github.com/agentarea/pilotlight/activation/execution"
+	"github.com/agentarea/pilotlight/activation/internal/live"
 	"github.com/agentarea/pilotlight/activation/inventory"
 	"github.com/agentarea/pilotlight/activation/protocol"
 	"github.com/agentarea/pilotlight/activation/supervisor"
@@ -19,6 +20,7 @@ type sandbox struct {
 	userHome   string          // protocol.UserHomeDir, which outside a pod lies below EnvRoot
 	runtime    protocol.Runtime
 	executions *execution.Table
+	processes  *live.Table
 	workspace  *tree.Tree
 }
 
@@ -68,14 +70,21 @@ func (s *server) prepare(image *protocol.Image, layers io.Reader) (*sandbox, err
 		}
 		root, program = "/", protocol.InstalledProgram
 	}
+	inherited := imageEnvironment(s.environ, image)
 	launcher := supervisor.Launcher{
-		Reaper: s.reaper, Program: program, Env: environment(s.environ, image, root), Dir: filepath.Join(root, protocol.WorkspaceDir),
-	}
+		Reaper: s.reaper, Program: program,
+		Env: environment(inherited, root, protocol.HomeDir), Dir: filepath.Join(root, protocol.WorkspaceDir),
+	}.WithSpare()
 	ready := &sandbox{image: image, userHome: filepath.Join(root, protocol.UserHomeDir)}
 	if ready.workspace, err = tree.Open(launcher.Dir); err != nil {
 		return nil, err
 	}
 	if ready.executions, err = execution.NewTable(launcher, s.memory, filepath.Join(root, protocol.TempDir)); err != nil {
+		return nil, err
+	}
+	inUserHome := launcher
+	inUserHome.Env, inUserHome.Dir = processEnvironment(inherited, root), ready.userHome
+	if ready.processes, err = live.NewTable(inUserHome, s.memory, filepath.Join(root, protocol.HomeDir)); err != nil {
 		return nil, err
 	}
 	if ready.runtime, err = inventory.Take(context.Background(), launcher); err != nil {

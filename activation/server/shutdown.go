@@ -93,6 +93,7 @@ func (s *server) stopProcesses(c call, _ struct{}) error {
 // endProcesses kills the commands first, so that each is reported as killed, and not as ended by a signal.
 func (s *server) endProcesses(ready *sandbox) {
 	ready.executions.KillAll()
+	ready.processes.PrepareStop()
 	s.reaper.StopAll()
 }
 
