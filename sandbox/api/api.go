@@ -146,7 +146,11 @@ func classify(err error) *rest.Error {
 		return refuse(http.StatusGone, "sandbox_expired", err)
 	case is[*workspace.LimitError](err), protocol.CodeOf(err) == protocol.TooLarge:
 		return refuse(http.StatusRequestEntityTooLarge, "workspace_file_quota_exceeded", err)
-	case errors.Is(err, execution.ErrUpgrading):
+	case errors.Is(err, lease.ErrNotOffered):
+		return refuse(http.StatusBadRequest, "unknown_template", err)
+	case errors.Is(err, lease.ErrChosen):
+		return refuse(http.StatusConflict, "template_conflict", err)
+	case errors.Is(err, execution.ErrUpgrading), errors.Is(err, lease.ErrUpgrading):
 		return refuse(http.StatusServiceUnavailable, "upgrade_in_progress", err)
 	case errors.Is(err, execution.ErrQueueFull):
 		return refuse(http.StatusTooManyRequests, "queue_full", err)
