@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"math"
 	"net/http"
 	"os"
 	"sync"
@@ -45,6 +46,14 @@ func BodyTimedOut(r *http.Request) bool {
 	return ok && body.timedOut.Load()
 }
 
+// AllowPauses lets the body of the request with this context come at any pace, as a stream of input does.
+// It is for a handler that has checked the caller, and that bounds how many such requests are open.
+func AllowPauses(ctx context.Context) {
+	if body, ok := ctx.Value(bodyKey{}).(*pacedBody); ok {
+		body.unpaced.Store(true)
+	}
+}
+
 // GuardBodies keeps a request's body from holding a server. A body that comes too slowly fails with
 // ErrSlowBody, and an answer never waits for a body that the handler has not read. Run uses it already.
 func GuardBodies(next http.Handler) http.Handler {
@@ -70,7 +79,7 @@ type pacedBody struct {
 	source     io.Reader
 	connection *http.ResponseController
 
-	complete, timedOut atomic.Bool
+	complete, timedOut, unpaced atomic.Bool
 
 	// mu is held during a read, which a proxy makes on another goroutine. It guards what follows.
 	mu        sync.Mutex
@@ -85,6 +94,9 @@ func (b *pacedBody) Read(p []byte) (int, error) {
 	defer b.mu.Unlock()
 	if b.err != nil {
 		return 0, b.err
+	}
+	if b.unpaced.Load() {
+		b.allowance = math.MaxInt64 / 2
 	}
 	if b.timer == nil {
 		b.timer = time.AfterFunc(b.allowance, b.interrupt)

@@ -23,6 +23,8 @@ func uploads(w http.ResponseWriter, r *http.Request) {
 		time.Sleep(time.Hour)
 	case "/hurried":
 		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(5 * time.Second))
+	case "/stream":
+		AllowPauses(r.Context())
 	case "/read":
 	default:
 		http.Error(w, "no credential", http.StatusUnauthorized)
@@ -68,6 +70,25 @@ func (u upload) send(conn net.Conn) {
 		time.Sleep(time.Second)
 		_, err = conn.Write(make([]byte, u.part))
 	}
+}
+
+func TestABodyMayPauseWhereItsHandlerAllowsThat(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		conn := startWith(t, time.Minute, uploads).dial()
+		defer conn.Close()
+		go func() {
+			upload{"/stream", 2, 1, 1}.send(conn)
+			time.Sleep(time.Hour)
+			_, _ = conn.Write([]byte{0})
+		}()
+		response, err := http.ReadResponse(bufio.NewReader(conn), nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if read, _ := io.ReadAll(response.Body); response.StatusCode != http.StatusOK || string(read) != "2" {
+			t.Errorf("got %s after %s bytes", response.Status, read)
+		}
+	})
 }
 
 func TestABodyMustKeepComingAndNoRefusalWaitsForOne(t *testing.T) {

@@ -15,6 +15,9 @@ import (
 // LivePath answers 200 as long as the process serves, for the kubelet's probes.
 const LivePath = "/livez"
 
+// AllPaths marks a handler that is given LivePath too, since its paths are those of other people's servers.
+type AllPaths struct{ http.Handler }
+
 // quietPeriod is how long a stopping server must have been idle before it closes its clients' connections.
 const quietPeriod = 2 * time.Second
 
@@ -33,12 +36,13 @@ func Run(ctx context.Context, log *slog.Logger, address string, drainTimeout tim
 // So a stopping server goes on answering, and tells each client to take its next request elsewhere.
 func serve(ctx context.Context, log *slog.Logger, listener net.Listener, drainTimeout time.Duration, handler http.Handler) error {
 	var requests activity
+	_, allPaths := handler.(AllPaths)
 	server := &http.Server{
 		Handler: GuardBodies(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			if ctx.Err() != nil {
 				w.Header().Set("Connection", "close")
 			}
-			if r.URL.Path != LivePath {
+			if allPaths || r.URL.Path != LivePath {
 				requests.begun.Add(1)
 				defer requests.ended.Add(1)
 				handler.ServeHTTP(w, r)

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"net/http"
 
+	"github.com/agentarea/pilotlight/internal/httpserve"
 	"github.com/agentarea/pilotlight/internal/postgres"
 	"github.com/agentarea/pilotlight/sandbox/internal/live"
 	"github.com/agentarea/pilotlight/sandbox/schema"
@@ -20,30 +21,29 @@ func (s *Server) Listener() http.Handler {
 	s.registerProcesses(mux)
 	s.registerFiles(mux)
 	mux.HandleFunc("/", notOffered)
+	ports := newPortTransport()
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		to, err := targetOf(r, s.domain())
+		to, err := targetOf(r, s.Settings.Live.Domain)
 		switch {
 		case err != nil:
 			refuseRequest(w, http.StatusBadRequest, err.Error())
+		case to.id == "" && r.URL.Path == httpserve.LivePath:
+			w.WriteHeader(http.StatusOK)
 		case to.port == envdPort:
 			s.serveEnvd(w, r, to.id, mux)
 		default:
-			s.servePort(w, r, to)
+			s.servePort(w, r, to, ports)
 		}
 	})
 }
 
 // serveEnvd serves processes and files, which in E2B is the job of a daemon named envd.
 func (s *Server) serveEnvd(w http.ResponseWriter, r *http.Request, id string, routes http.Handler) {
-	allowAnyOrigin(w)
+	shareOrigin(w.Header())
 	if isPreflight(r) {
 		answerPreflight(w, r)
 		return
 	}
-	// A file of the sandbox's must not run as a page, since all sandboxes may share this origin.
-	w.Header().Set("Content-Security-Policy", "sandbox")
-	w.Header().Set("X-Content-Type-Options", "nosniff")
-
 	id, ok := s.authenticate(w, r, id)
 	switch {
 	case !ok:
@@ -172,5 +172,3 @@ func isDatabaseError(err error) bool {
 func notOffered(w http.ResponseWriter, r *http.Request) {
 	refuseRequest(w, http.StatusNotFound, "Pilotlight does not offer "+r.Method+" "+r.URL.Path+" in a sandbox")
 }
-
-func (s *Server) domain() string { return "" }

@@ -13,6 +13,7 @@ import (
 	"connectrpc.com/connect"
 
 	"github.com/agentarea/pilotlight/activation/protocol"
+	"github.com/agentarea/pilotlight/internal/httpserve"
 )
 
 const (
@@ -113,6 +114,7 @@ func handleClientStream[Request, Response any](
 	handler := func(ctx context.Context, stream *connect.ClientStream[Request]) (*connect.Response[Response], error) {
 		var response *Response
 		err := s.serveStream(ctx, stream.RequestHeader(), func(ctx context.Context) (err error) {
+			httpserve.AllowPauses(ctx)
 			response, err = serve(ctx, stream)
 			return err
 		})
