@@ -17,6 +17,7 @@ type Server struct {
 	Settings  config.Sandboxes
 
 	streams, connections quota
+	signatures           signatureGuard
 }
 
 // Sandboxes is a *live.Sandboxes, which describes the methods. Tests of the listener use one without a database.

@@ -64,13 +64,8 @@ func (s *Server) authenticate(w http.ResponseWriter, r *http.Request, named stri
 		if err == nil && named != "" && named != id {
 			err = live.ErrNotFound
 		}
-		if errors.Is(err, live.ErrNotFound) {
-			err = errors.New("signature: it is not that of this path in any sandbox")
-		}
-		if isDatabaseError(err) {
-			s.refuseUnavailable(w, r, named, err)
-		} else if err != nil {
-			refuseRequest(w, http.StatusUnauthorized, err.Error())
+		if err != nil {
+			s.refuseSignedURL(w, r, err)
 		}
 		return id, err == nil
 	case named == "":
@@ -82,6 +77,20 @@ func (s *Server) authenticate(w http.ResponseWriter, r *http.Request, named stri
 		return "", false
 	}
 	return named, true
+}
+
+func (s *Server) refuseSignedURL(w http.ResponseWriter, r *http.Request, err error) {
+	switch {
+	case errors.Is(err, live.ErrNotFound):
+		refuseRequest(w, http.StatusUnauthorized, "signature: it is not that of this path in any sandbox")
+	case errors.Is(err, errTooManySignatures):
+		w.Header().Set("Retry-After", "1")
+		refuseRequest(w, http.StatusTooManyRequests, err.Error())
+	case isDatabaseError(err):
+		s.refuseUnavailable(w, r, "", err)
+	default:
+		refuseRequest(w, http.StatusUnauthorized, err.Error())
+	}
 }
 
 func sameToken(got, want string) bool {
