@@ -25,7 +25,8 @@ func chrootPod(t *testing.T, capabilities string) box {
 		t.Fatal("this test needs root, as the local stack does")
 	}
 	root := activationtest.Volumes(t)
-	const setUp = `chmod 755 "$0"; for d in null zero urandom; do touch "$0/$d"; mount --bind /dev/$d "$0/$d"; done; exec "$@"`
+	const setUp = `chmod 755 "$0"; for d in null zero urandom tty; do touch "$0/$d"; mount --bind /dev/$d "$0/$d"; done
+		mkdir "$0/pts"; mount -t devpts -o newinstance,ptmxmode=666 devpts "$0/pts"; ln -s pts/ptmx "$0/ptmx"; exec "$@"`
 	wrapper := []string{"sh", "-ec", setUp, root, "setpriv", "--inh-caps=-all", "--bounding-set=-all," + capabilities}
 	pod := activationtest.StartUnder(t, wrapper, root, activationtest.NewSigner(t), "uid", protocol.EnvRootMode+"=chroot", "MIRROR=pod's")
 	return box{pod.Client(task), t, pod}
