@@ -42,7 +42,12 @@ func (c call) readPath(request protocol.ReadPathRequest) error {
 }
 
 func (c call) writePath(request protocol.PathRequest) error {
-	return c.answer(c.disk().Write(request.Path, c.content))
+	info, resolved, err := c.disk().Write(request.Path, c.content)
+	if err != nil {
+		return err
+	}
+	c.workspace.Uploaded(resolved, c.userHome)
+	return c.answer(info, nil)
 }
 
 func (c call) statPath(request protocol.PathRequest) error {

@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"slices"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -35,6 +36,24 @@ func (t *Tree) Put(file protocol.Entry, content io.Reader) error {
 	t.source.tick()
 	t.source.wrote(file, st, t.now())
 	return nil
+}
+
+// Uploaded takes note of a file that arrived by another way than Put, so that it too is source wherever it lies.
+// Its path is absolute and has no symlink. It may lead through a second mount of the workspace, or elsewhere.
+func (t *Tree) Uploaded(absolute, secondMount string) {
+	relative, inside := strings.CutPrefix(absolute, t.dir+"/")
+	if !inside {
+		relative, inside = strings.CutPrefix(absolute, secondMount+"/")
+	}
+	var st unix.Stat_t
+	if !inside || unix.Lstat(absolute, &st) != nil || !is(st, unix.S_IFREG) {
+		return
+	}
+	file := protocol.Entry{Path: protocol.Path(relative), Kind: protocol.File, Mode: permissions(st), Size: st.Size}
+	t.scanning.Lock()
+	defer t.scanning.Unlock()
+	t.source.tick()
+	t.source.wrote(file, st, t.now())
 }
 
 // Write is Apply for a manager of the first release.

@@ -51,7 +51,7 @@ const watchMask = unix.IN_CREATE | unix.IN_MODIFY | unix.IN_ATTRIB | unix.IN_DEL
 
 var (
 	errOverflow = protocol.Errorf(protocol.TooLarge,
-		"changes were lost: more than %d, or %d bytes of names, waited to be read; list the directory and watch it again",
+		"changes were lost: more than %d, or %d bytes of names, were unread; list the directory and watch it again",
 		protocol.MaxWatchEvents, protocol.MaxWatchBytes)
 	errTooManyFolders = protocol.Errorf(protocol.TooLarge,
 		"a watch covers at most %d directories", protocol.MaxWatchedFolders)

@@ -1,6 +1,7 @@
 package paths
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -34,7 +35,8 @@ func describe(name place) (protocol.PathInfo, error) {
 
 func infoOf(name place, st unix.Stat_t) protocol.PathInfo {
 	info := protocol.PathInfo{
-		Path: protocol.Path(name.shown), Mode: modeOf(st), Size: st.Size, UID: st.Uid, GID: st.Gid, ModTime: st.Mtim.Nano(),
+		Path: protocol.Path(name.shown), Mode: modeOf(st), Size: st.Size,
+		UID: st.Uid, GID: st.Gid, ModTime: st.Mtim.Nano(),
 	}
 	if info.Mode.Type() != fs.ModeSymlink {
 		return info
@@ -153,7 +155,7 @@ func (l *listing) add(ctx context.Context, folder place, depth int) error {
 	if err != nil {
 		return err
 	}
-	slices.SortFunc(children, func(a, b protocol.PathInfo) int { return strings.Compare(string(a.Path), string(b.Path)) })
+	slices.SortFunc(children, func(a, b protocol.PathInfo) int { return cmp.Compare(a.Path, b.Path) })
 	for _, child := range children {
 		l.entries = append(l.entries, child)
 		if !child.Mode.IsDir() || depth == 1 {

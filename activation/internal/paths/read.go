@@ -55,7 +55,8 @@ func readGenerated(file *os.File) (*bytes.Reader, error) {
 	_ = file.SetReadDeadline(time.Now().Add(generatedReadTimeout)) // a file on a disk takes none, and needs none
 	content, err := io.ReadAll(io.LimitReader(file, protocol.MaxGeneratedBytes+1))
 	if len(content) > protocol.MaxGeneratedBytes {
-		err = protocol.Errorf(protocol.TooLarge, "a file of unknown size is read up to %d bytes", protocol.MaxGeneratedBytes)
+		err = protocol.Errorf(protocol.TooLarge,
+			"a file of unknown size is read up to %d bytes", protocol.MaxGeneratedBytes)
 	}
 	return bytes.NewReader(content), err
 }

@@ -21,19 +21,20 @@ const (
 )
 
 // Write puts content in a file. Its readers see the old content or the new, and never a part.
-func (d Disk) Write(name protocol.Path, content io.Reader) (protocol.PathInfo, error) {
+// resolved is where the symlinks in the path have led.
+func (d Disk) Write(name protocol.Path, content io.Reader) (info protocol.PathInfo, resolved string, err error) {
 	if strings.HasSuffix(string(name), "/") {
-		return protocol.PathInfo{}, refusal(name, unix.EISDIR)
+		return info, "", refusal(name, unix.EISDIR)
 	}
 	target, err := d.locate(name)
 	if err != nil {
-		return protocol.PathInfo{}, refusal(name, err)
+		return info, "", refusal(name, err)
 	}
 	st, err := d.write(target.resolved, content)
 	if err != nil {
-		return protocol.PathInfo{}, refusal(name, err)
+		return info, "", refusal(name, err)
 	}
-	return infoOf(target, st), nil
+	return infoOf(target, st), target.resolved, nil
 }
 
 func (d Disk) write(resolved string, content io.Reader) (unix.Stat_t, error) {
