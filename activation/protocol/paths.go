@@ -3,6 +3,7 @@ package protocol
 import (
 	"bufio"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -124,29 +125,69 @@ func (c Client) WritePath(ctx context.Context, path Path, content io.Reader) (Pa
 
 // StatPath describes a name. If that is a symlink, it describes the link and says where it leads.
 func (c Client) StatPath(ctx context.Context, path Path) (PathInfo, error) {
-	return call[PathInfo](ctx, c, StatPathRoute, PathRequest{path})
+	return callSmall[PathInfo](ctx, c, StatPathRoute, PathRequest{path})
 }
 
 // ListPath describes what is in a folder, by name, each folder followed by what is in it.
 // Below the folder it enters no symlink, and no folder that the user may not read.
 func (c Client) ListPath(ctx context.Context, path Path, depth int) ([]PathInfo, error) {
-	return call[[]PathInfo](ctx, c, ListPathRoute, ListPathRequest{path, depth})
+	return callList[PathInfo](ctx, c, ListPathRoute, ListPathRequest{path, depth}, MaxListedNames)
+}
+
+// callSmall is call for an answer of one item, which leaves a pod no room to fill the caller's memory.
+func callSmall[Answer any](ctx context.Context, c Client, route Route, request any) (answer Answer, err error) {
+	body, err := c.send(ctx, route, request)
+	if err != nil {
+		return answer, err
+	}
+	defer body.Close()
+	err = decodeHead(bufio.NewReader(body), bufferBytes, &answer)
+	return answer, err
+}
+
+// callList is call for an answer that is an array. It counts the items as they come,
+// since a short item takes far more memory than bytes on the wire.
+func callList[Item any](ctx context.Context, c Client, route Route, request any, limit int) ([]Item, error) {
+	body, err := c.send(ctx, route, request)
+	if err != nil {
+		return nil, err
+	}
+	defer body.Close()
+	stream := json.NewDecoder(io.LimitReader(body, MaxHeadBytes))
+	if _, err := stream.Token(); err != nil {
+		return nil, err
+	}
+	var items []Item
+	for stream.More() {
+		if len(items) == limit {
+			return nil, Errorf(Failed, "the sandbox answered %s with more than %d items", route.Path, limit)
+		}
+		var item Item
+		if err := stream.Decode(&item); err != nil {
+			return nil, err
+		}
+		items = append(items, item)
+	}
+	if _, err := stream.Token(); err != nil {
+		return nil, fmt.Errorf("reading the sandbox's answer to %s: %w", route.Path, err)
+	}
+	return items, nil
 }
 
 // MakeDir makes a folder and those above it.
 func (c Client) MakeDir(ctx context.Context, path Path) (MadeDir, error) {
-	return call[MadeDir](ctx, c, MakeDirRoute, PathRequest{path})
+	return callSmall[MadeDir](ctx, c, MakeDirRoute, PathRequest{path})
 }
 
 // MovePath gives a name a new path, also on another volume, and makes the folders above that.
 // It replaces a file or an empty folder.
 func (c Client) MovePath(ctx context.Context, from, to Path) (PathInfo, error) {
-	return call[PathInfo](ctx, c.once(), MovePathRoute, MovePathRequest{from, to})
+	return callSmall[PathInfo](ctx, c.once(), MovePathRoute, MovePathRequest{from, to})
 }
 
 // RemovePath removes a name with all that is below it. A missing name is no error.
 func (c Client) RemovePath(ctx context.Context, path Path) error {
-	_, err := call[struct{}](ctx, c, RemovePathRoute, PathRequest{path})
+	_, err := callSmall[struct{}](ctx, c, RemovePathRoute, PathRequest{path})
 	return err
 }
 

@@ -57,10 +57,10 @@ type WatchEvent struct {
 	Op   WatchOp `json:"op"`
 }
 
-// WatchBatch is a line of WatchRoute's answer. The last has End.
-type WatchBatch struct {
-	Events []WatchEvent `json:"events,omitempty"`
-	End    *Error       `json:"end,omitempty"`
+// WatchLine is a line of WatchRoute's answer. The last has End, and no event.
+type WatchLine struct {
+	WatchEvent
+	End *Error `json:"end,omitempty"`
 }
 
 // Watch is an open stream of changes.
@@ -78,17 +78,17 @@ func (c Client) Watch(ctx context.Context, request WatchRequest) (*Watch, error)
 	return &Watch{bufio.NewReader(body), body}, nil
 }
 
-// Next waits for events. A watch that cannot report every change ends with an error:
+// Next waits for an event. A watch that cannot report every change ends with an error:
 // TooLarge past a limit, and NotFound when its folder is gone.
-func (w *Watch) Next() ([]WatchEvent, error) {
-	var batch WatchBatch
-	if err := decodeHead(w.lines, MaxHeadBytes, &batch); err != nil {
-		return nil, err
+func (w *Watch) Next() (WatchEvent, error) {
+	var line WatchLine
+	if err := decodeHead(w.lines, bufferBytes, &line); err != nil {
+		return WatchEvent{}, err
 	}
-	if batch.End != nil {
-		return nil, batch.End
+	if line.End != nil {
+		return WatchEvent{}, line.End
 	}
-	return batch.Events, nil
+	return line.WatchEvent, nil
 }
 
 // Close ends the watch.
@@ -96,17 +96,17 @@ func (w *Watch) Close() error { return w.body.Close() }
 
 // CreateWatcher starts a watcher, and returns its ID.
 func (c Client) CreateWatcher(ctx context.Context, request WatchRequest) (string, error) {
-	watcher, err := call[WatcherRef](ctx, c.once(), CreateWatcherRoute, request)
+	watcher, err := callSmall[WatcherRef](ctx, c.once(), CreateWatcherRoute, request)
 	return watcher.ID, err
 }
 
 // PollWatcher returns at once with every change since the last poll. It fails as Watch.Next does.
 func (c Client) PollWatcher(ctx context.Context, id string) ([]WatchEvent, error) {
-	return call[[]WatchEvent](ctx, c.once(), PollWatcherRoute, WatcherRef{id})
+	return callList[WatchEvent](ctx, c.once(), PollWatcherRoute, WatcherRef{id}, MaxWatchEvents)
 }
 
 // RemoveWatcher ends a watcher. An unknown one is NotFound.
 func (c Client) RemoveWatcher(ctx context.Context, id string) error {
-	_, err := call[struct{}](ctx, c.once(), RemoveWatcherRoute, WatcherRef{id})
+	_, err := callSmall[struct{}](ctx, c.once(), RemoveWatcherRoute, WatcherRef{id})
 	return err
 }

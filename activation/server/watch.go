@@ -3,6 +3,7 @@ package server
 import (
 	"encoding/json"
 	"io"
+	"net/http"
 
 	"github.com/agentarea/pilotlight/activation/internal/paths"
 	"github.com/agentarea/pilotlight/activation/protocol"
@@ -17,17 +18,18 @@ func (r watchRoutes) stream(c call, request protocol.WatchRequest) error {
 		return err
 	}
 	defer r.watches.Stop(watch)
-	w := flushing{c.w}
-	_, _ = w.Write(nil) // the caller learns at once that the folder is watched
-	lines := json.NewEncoder(w)
+	lines := json.NewEncoder(c.w)
 	for {
+		c.must(http.NewResponseController(c.w).Flush()) // the first tells the caller that the folder is watched
 		events, err := watch.Next(c.ctx)
 		if err != nil {
 			end := &protocol.Error{Code: protocol.CodeOf(err), Message: err.Error()}
-			c.must(lines.Encode(protocol.WatchBatch{End: end}))
+			c.must(lines.Encode(protocol.WatchLine{End: end}))
 			return nil
 		}
-		c.must(lines.Encode(protocol.WatchBatch{Events: events}))
+		for _, event := range events {
+			c.must(lines.Encode(protocol.WatchLine{WatchEvent: event}))
+		}
 	}
 }
 
@@ -37,7 +39,8 @@ func (r watchRoutes) create(c call, request protocol.WatchRequest) error {
 }
 
 func (r watchRoutes) poll(c call, watcher protocol.WatcherRef) error {
-	return c.answer(r.watches.Poll(watcher.ID))
+	events, err := r.watches.Poll(watcher.ID)
+	return c.answer(append([]protocol.WatchEvent{}, events...), err) // an array even if it is empty
 }
 
 func (r watchRoutes) remove(c call, watcher protocol.WatcherRef) error {

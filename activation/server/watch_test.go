@@ -101,7 +101,7 @@ func TestAWatchStreamsAndGivesUpItsPlace(t *testing.T) {
 	expectCode(t, "a watch after another's caller hung up", err, "")
 
 	b.run(`mkdir top/made; mv top moved`)
-	if got := ok(watch.Next()); !slices.Equal(got, []protocol.WatchEvent{{Name: "made", Op: protocol.OpCreate}}) {
+	if got := ok(watch.Next()); got != (protocol.WatchEvent{Name: "made", Op: protocol.OpCreate}) {
 		t.Errorf("got %v", got)
 	}
 	_, err = watch.Next()

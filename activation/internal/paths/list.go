@@ -123,7 +123,7 @@ func (d Disk) List(ctx context.Context, request protocol.ListPathRequest) ([]pro
 	if err != nil {
 		return nil, lookupRefusal(request.Path, err)
 	}
-	l := &listing{disk: d}
+	l := &listing{disk: d, entries: []protocol.PathInfo{}}
 	if err := l.add(ctx, folder, request.Depth); err != nil {
 		return nil, lookupRefusal(request.Path, err)
 	}

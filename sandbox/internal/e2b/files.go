@@ -18,12 +18,13 @@ import (
 const filesystemService = "/filesystem.Filesystem/"
 
 func (s *Server) registerFiles(mux *http.ServeMux) {
+	budget := newAnswerBudget()
 	handleUnary(mux, filesystemService+"Stat", statPath)
-	handleUnary(mux, filesystemService+"ListDir", listDir)
+	handleUnary(mux, filesystemService+"ListDir", budget.listDir)
 	handleUnary(mux, filesystemService+"MakeDir", s.makeDir)
 	handleUnary(mux, filesystemService+"Move", s.movePath)
 	handleUnary(mux, filesystemService+"Remove", s.removePath)
-	s.registerWatches(mux)
+	s.registerWatches(mux, budget)
 	s.registerTransfers(mux)
 }
 
@@ -113,9 +114,9 @@ func statPath(ctx context.Context, request *pathRequest) (*entryResponse, error)
 	return &entryResponse{entryOf(info)}, err
 }
 
-func listDir(ctx context.Context, request *listDirRequest) (*listDirResponse, error) {
+func (b answerBudget) listDir(ctx context.Context, request *listDirRequest) (*listDirResponse, error) {
 	depth := int(min(max(request.Depth, 1), protocol.MaxPathDepth))
-	infos, err := sandboxOf(ctx).Pod.ListPath(ctx, podPath(request.Path), depth)
+	infos, err := b.pod(ctx).ListPath(ctx, podPath(request.Path), depth)
 	response := &listDirResponse{Entries: make([]entryInfo, len(infos))}
 	for i, info := range infos {
 		response.Entries[i] = entryOf(info)

@@ -3,7 +3,10 @@ package e2b
 import (
 	"bytes"
 	"compress/gzip"
+	"context"
 	"encoding/json"
+	"errors"
+	"fmt"
 	"io"
 	"mime/multipart"
 	"net/http"
@@ -239,6 +242,36 @@ func TestADownloadThatBreaksOffIsAnError(t *testing.T) {
 	box.Stop(live.ErrNotFound)
 	if n, err := io.Copy(io.Discard, response.Body); err == nil {
 		t.Errorf("%d bytes passed for the whole file", n)
+	}
+}
+
+func TestALargeListingWaitsForRoomAndGivesItBack(t *testing.T) {
+	t.Parallel()
+	box := startSandbox(t)
+	for i := range 300 {
+		if err := os.Mkdir(fmt.Sprintf("%s/%0250d", box.Service.Workspace, i), 0o755); err != nil {
+			t.Fatal(err)
+		}
+	}
+	budget := newAnswerBudget()
+	list := func(path string, timeout time.Duration) (*listDirResponse, error) {
+		ctx, cancel := context.WithTimeout(context.WithValue(t.Context(), sandboxKey{}, box.Running), timeout)
+		defer cancel()
+		return budget.listDir(ctx, &listDirRequest{Path: path})
+	}
+	if listed, err := list("", time.Minute); err != nil || len(listed.Entries) != 300 {
+		t.Fatalf("got %d entries (%v)", len(listed.Entries), err)
+	}
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	if err := budget.bytes.Acquire(ctx, protocol.MaxHeadBytes); err != nil {
+		t.Fatalf("the listing kept its room: %v", err)
+	}
+	if _, err := list("", 300*time.Millisecond); !errors.Is(err, context.DeadlineExceeded) {
+		t.Errorf("a large listing without room: %v", err)
+	}
+	if _, err := list(fmt.Sprintf("%0250d", 0), time.Minute); err != nil {
+		t.Errorf("a small listing without room: %v", err)
 	}
 }
 

@@ -9,10 +9,10 @@ import (
 
 // registerWatches serves a stream of changes, and the watchers that the Python SDK's synchronous client polls.
 // Those live in the pod, so any manager can serve the next poll.
-func (s *Server) registerWatches(mux *http.ServeMux) {
+func (s *Server) registerWatches(mux *http.ServeMux, budget answerBudget) {
 	handleServerStream(s, mux, filesystemService+"WatchDir", &watchResponse{KeepAlive: &struct{}{}}, watchDir)
 	handleUnary(mux, filesystemService+"CreateWatcher", createWatcher)
-	handleUnary(mux, filesystemService+"GetWatcherEvents", getWatcherEvents)
+	handleUnary(mux, filesystemService+"GetWatcherEvents", budget.getWatcherEvents)
 	handleUnary(mux, filesystemService+"RemoveWatcher", removeWatcher)
 }
 
@@ -75,14 +75,12 @@ func watchDir(ctx context.Context, request *watchRequest, send func(*watchRespon
 		return err
 	}
 	for {
-		events, err := watch.Next()
+		event, err := watch.Next()
 		if err != nil {
 			return withoutRetryAdvice(err)
 		}
-		for _, event := range events {
-			if err := send(&watchResponse{Filesystem: filesystemEventOf(event)}); err != nil {
-				return err
-			}
+		if err := send(&watchResponse{Filesystem: filesystemEventOf(event)}); err != nil {
+			return err
 		}
 	}
 }
@@ -96,8 +94,8 @@ func createWatcher(ctx context.Context, request *watchRequest) (*watcherRef, err
 	return &watcherRef{id}, withoutRetryAdvice(err)
 }
 
-func getWatcherEvents(ctx context.Context, watcher *watcherRef) (*watcherEvents, error) {
-	events, err := sandboxOf(ctx).Pod.PollWatcher(ctx, watcher.WatcherID)
+func (b answerBudget) getWatcherEvents(ctx context.Context, watcher *watcherRef) (*watcherEvents, error) {
+	events, err := b.pod(ctx).PollWatcher(ctx, watcher.WatcherID)
 	response := &watcherEvents{}
 	for _, event := range events {
 		response.Events = append(response.Events, filesystemEventOf(event))
