@@ -11,6 +11,7 @@ import (
 	"testing"
 	"testing/iotest"
 
+	"github.com/agentarea/pilotlight/activation/activationtest"
 	"github.com/agentarea/pilotlight/activation/protocol"
 )
 
@@ -106,9 +107,36 @@ func TestAnUnfinishedWriteIsNeverSeenOrSaved(t *testing.T) {
 	}
 }
 
+// newBoxWithTwoMounts has the workspace mounted again as the user's home, as a pod does.
+func newBoxWithTwoMounts(t *testing.T) box {
+	const script = `cd "$0" && rm home/user && mkdir home/user && mount --bind workspace home/user &&
+		exec unshare --map-user 65532 --map-group 65532 "$@"`
+	root := activationtest.Volumes(t)
+	unshare := []string{"--map-root-user", "sh", "-c", script, root}
+	pod := activationtest.StartUnder(t, unshare, root, activationtest.NewSigner(t), "pod-uid")
+	b := box{pod.Client(task), t, pod}
+	ok(b.Activate(t.Context(), nil))
+	expectCode(t, "assigning", b.Assign(t.Context()), "")
+	return b
+}
+
+// Between two mounts the kernel refuses a rename, even of a name to itself.
+func TestAMoveBetweenTheWorkspacesTwoMountsLosesNothing(t *testing.T) {
+	t.Parallel()
+	b := newBoxWithTwoMounts(t)
+	b.run(`mkdir folder; echo text >folder/file`)
+	workspace := protocol.Path(b.pod.Workspace)
+	ok(b.MovePath(t.Context(), "folder", workspace+"/folder"))
+	ok(b.MovePath(t.Context(), "folder/file", workspace+"/folder/file"))
+	_, err := b.MovePath(t.Context(), "folder", workspace+"/folder/inside")
+	expectCode(t, "moving a folder into itself", err, protocol.Invalid)
+	ok(b.MovePath(t.Context(), "folder", workspace+"/moved"))
+	b.expect(`ls -A; cat moved/file`, "moved\ntext")
+}
+
 func TestAWrittenPathIsSourceEvenInADependencyFolder(t *testing.T) {
 	t.Parallel()
-	b := newBox(t)
+	b := newBoxWithTwoMounts(t)
 	b.run(`mkdir node_modules; touch node_modules/installed`)
 	admit := func(int, int) error { return nil }
 	before := ok(b.Changes(t.Context(), protocol.ChangesRequest{}, admit))

@@ -51,29 +51,6 @@ func TestAnAbandonedWatcherMakesRoom(t *testing.T) {
 	}
 }
 
-// Between /workspace and /home/user the kernel refuses a rename, even of a name to itself.
-func TestAMoveBetweenTwoMountsOfAVolumeLosesNothing(t *testing.T) {
-	t.Parallel()
-	disk := testDisk(t)
-	if _, _, err := disk.Write("folder/file", strings.NewReader("text")); err != nil {
-		t.Fatal(err)
-	}
-	folder, err := disk.locate("folder")
-	source, statErr := lstat(folder.resolved)
-	if err := errors.Join(err, statErr); err != nil {
-		t.Fatal(err)
-	}
-	if err := disk.moveAcross(t.Context(), folder.resolved, folder.resolved, source); err != nil {
-		t.Errorf("to itself: %v", err)
-	}
-	if disk.moveAcross(t.Context(), folder.resolved, folder.resolved+"/inside", source) == nil {
-		t.Error("a folder moved into itself")
-	}
-	if text, err := os.ReadFile(folder.resolved + "/file"); string(text) != "text" {
-		t.Errorf("the file holds %q (%v)", text, err)
-	}
-}
-
 // FuzzLocate compares the way to a path with the one that the standard library finds.
 func FuzzLocate(f *testing.F) {
 	disk := testDisk(f)
