@@ -2,6 +2,7 @@ package server
 
 import (
 	"cmp"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -10,7 +11,10 @@ import (
 	"github.com/agentarea/pilotlight/activation/supervisor"
 )
 
-const defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+const (
+	defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+	bashPath    = "/bin/bash"
+)
 
 // imageEnvironment is what programs inherit. The image is nil when the container is the runtime image itself.
 func imageEnvironment(container []string, image *protocol.Image) []string {
@@ -41,6 +45,10 @@ func environment(inherited []string, root, home string) []string {
 		"GIT_CONFIG_COUNT=2",
 		"GIT_CONFIG_KEY_0=safe.directory", "GIT_CONFIG_VALUE_0=" + filepath.Join(root, protocol.WorkspaceDir),
 		"GIT_CONFIG_KEY_1=safe.directory", "GIT_CONFIG_VALUE_1=" + filepath.Join(root, protocol.UserHomeDir),
+	}
+	// Without SHELL, bash spends a tenth of its start on looking it up.
+	if _, err := os.Stat(bashPath); err == nil {
+		defaults = append(defaults, "SHELL="+bashPath)
 	}
 	return supervisor.Merge(defaults, inherited, []string{
 		"HOME=" + home,
