@@ -84,9 +84,7 @@ func (s *server) prepare(image *protocol.Image, layers io.Reader) (*sandbox, err
 	}
 	inUserHome := launcher
 	inUserHome.Env, inUserHome.Dir = processEnvironment(inherited, root), ready.userHome
-	if ready.processes, err = live.NewTable(inUserHome, s.memory, filepath.Join(root, protocol.HomeDir)); err != nil {
-		return nil, err
-	}
+	ready.processes = live.NewTable(inUserHome, s.memory, filepath.Join(root, protocol.HomeDir))
 	if ready.runtime, err = inventory.Take(context.Background(), launcher); err != nil {
 		return nil, err
 	}

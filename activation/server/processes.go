@@ -73,7 +73,9 @@ func (c call) sendEvents(listener *live.Listener) error {
 func (c call) listProcesses(struct{}) error { return c.answer(c.processes.List(), nil) }
 
 func (c call) sendInput(request protocol.InputRequest) error {
-	return c.withProcess(request.Process, func(p *live.Process) error { return p.Write(c.ctx, request.ID, request.Data) })
+	return c.withProcess(request.Process, func(p *live.Process) error {
+		return p.Write(c.ctx, request.ID, request.Data)
+	})
 }
 
 func (c call) closeInput(selector protocol.ProcessSelector) error {

@@ -10,7 +10,6 @@ import (
 	"github.com/creack/pty"
 	"golang.org/x/sys/unix"
 
-	"github.com/agentarea/pilotlight/activation/execution"
 	"github.com/agentarea/pilotlight/activation/protocol"
 	"github.com/agentarea/pilotlight/activation/supervisor"
 )
@@ -19,23 +18,23 @@ import (
 const startTimeout = 30 * time.Second
 
 // launch starts the program. Nothing reads its output before run.
-func launch(
-	launcher supervisor.Launcher, memory *execution.Memory, request protocol.StartProcessRequest,
-) (_ *Process, err error) {
+func (t *Table) launch(request protocol.StartProcessRequest) (_ *Process, err error) {
+	launcher := t.launcher
 	dir, err := workingDir(launcher.Dir, request.Dir)
 	if err != nil {
 		return nil, err
 	}
 	// Without PWD, a shell would name the folder by where its symlinks lead.
-	launcher.Env = rememberPath(supervisor.Merge(
+	env := supervisor.Merge(
 		launcher.Env, []string{"PWD=" + filepath.Clean(dir)}, variables(request.SandboxEnv), variables(request.Env),
-	))
+	)
+	launcher.Env = keepPathAtLogin(env, t.scratchDir)
 	program := request.Argv[0]
 	if !strings.Contains(program, "/") && launcher.LookPath(program) == "" {
 		return nil, protocol.Errorf(protocol.Invalid, "the command %.100q is not on PATH", program)
 	}
 
-	p := newProcess(request, memory)
+	p := newProcess(request, t.memory)
 	job := supervisor.Job{Argv: request.Argv, Dir: dir}
 	defer func() {
 		closeAll(job.Stdin, job.Stdout, job.Stderr)

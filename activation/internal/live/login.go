@@ -2,7 +2,6 @@ package live
 
 import (
 	_ "embed"
-	"fmt"
 	"os"
 	"path/filepath"
 
@@ -12,25 +11,20 @@ import (
 //go:embed login.bash
 var loginScript []byte
 
-// keepPathAtLogin returns env with hooks by which bash, as a login shell, gets back what the image's /etc/profile takes
-// off PATH. Debian's replaces all of it, and with that hides whatever pip and npm have installed.
-func keepPathAtLogin(env []string, dir string) ([]string, error) {
+// keepPathAtLogin returns env with hooks by which bash, as a login shell, gets back what the image's /etc/profile
+// takes off PATH. Debian's replaces all of it, and with that hides whatever pip and npm have installed.
+func keepPathAtLogin(env []string, scratchDir string) []string {
 	if _, err := os.Stat("/etc/profile"); err != nil {
-		return env, nil
-	}
-	script := filepath.Join(dir, ".pilotlight-login.bash")
-	if err := os.WriteFile(script, loginScript, 0o444); err != nil {
-		return nil, fmt.Errorf("writing the script for login shells: %w", err)
-	}
-	// Both are read after the profiles: the first without a prompt, the second with one. The image's own win.
-	hooks := []string{"BASH_ENV=" + script, `PROMPT_COMMAND=. "$PILOTLIGHT_LOGIN"`, "PILOTLIGHT_LOGIN=" + script}
-	return supervisor.Merge(hooks, env), nil
-}
-
-// rememberPath gives the script the PATH that a process starts with.
-func rememberPath(env []string) []string {
-	if supervisor.Lookup(env, "PILOTLIGHT_LOGIN") == "" {
 		return env
 	}
-	return append(env, "PILOTLIGHT_PATH="+supervisor.Lookup(env, "PATH"))
+	script := filepath.Join(scratchDir, ".pilotlight-login.bash")
+	if info, err := os.Stat(script); err != nil || info.Size() != int64(len(loginScript)) {
+		if os.WriteFile(script, loginScript, 0o644) != nil {
+			return env // On a full disk, the process that makes room must still start.
+		}
+	}
+	// Bash reads the first after its profiles if it has no prompt, and the second if it has one.
+	hooks := []string{"BASH_ENV=" + script, `PROMPT_COMMAND=. "$PILOTLIGHT_LOGIN"`}
+	arguments := []string{"PILOTLIGHT_LOGIN=" + script, "PILOTLIGHT_PATH=" + supervisor.Lookup(env, "PATH")}
+	return supervisor.Merge(hooks, env, arguments)
 }

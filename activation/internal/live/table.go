@@ -15,8 +15,9 @@ import (
 
 // Table holds the processes that are running, and the latest that have ended.
 type Table struct {
-	launcher supervisor.Launcher
-	memory   *execution.Memory
+	launcher   supervisor.Launcher
+	memory     *execution.Memory
+	scratchDir string
 
 	starting sync.Mutex // held while a process starts
 
@@ -25,12 +26,8 @@ type Table struct {
 }
 
 // NewTable starts processes in the launcher's Dir, which is their home. It may put a file of its own in scratchDir.
-func NewTable(launcher supervisor.Launcher, memory *execution.Memory, scratchDir string) (*Table, error) {
-	var err error
-	if launcher.Env, err = keepPathAtLogin(launcher.Env, scratchDir); err != nil {
-		return nil, err
-	}
-	return &Table{launcher: launcher, memory: memory}, nil
+func NewTable(launcher supervisor.Launcher, memory *execution.Memory, scratchDir string) *Table {
+	return &Table{launcher: launcher, memory: memory, scratchDir: scratchDir}
 }
 
 // Start runs a process, unless the request's ID is known, and listens to it.
@@ -44,9 +41,9 @@ func (t *Table) Start(request protocol.StartProcessRequest) (*Listener, error) {
 		return known.Listen()
 	}
 	if count := len(t.List()); count >= protocol.MaxProcesses {
-		return nil, protocol.Errorf(protocol.Busy, "%d processes are running in this sandbox, which is its limit", count)
+		return nil, protocol.Errorf(protocol.Busy, "this sandbox runs %d processes, which is its limit", count)
 	}
-	p, err := launch(t.launcher, t.memory, request)
+	p, err := t.launch(request)
 	if err != nil {
 		return nil, err
 	}

@@ -14,7 +14,7 @@ import (
 
 const (
 	processService = "/process.Process/"
-	// goneTimeout is how long this replica gets to learn why a pod stopped its processes, which another may have ordered.
+	// goneTimeout is how long this replica gets to learn of a pause or a kill that another has ordered.
 	goneTimeout = 5 * time.Second
 )
 

@@ -161,9 +161,11 @@ func TestATerminalTakesStreamedInputAndANewSize(t *testing.T) {
 	expectProcessAnswer(t, box, "SendInput", call.selector+`,"input":{"pty":"`+inBase64("\n")+`"}`, "{}")
 	call.expectData("pty", "30 100")
 
-	input := rpcClient[json.RawMessage, json.RawMessage](box, processService+"StreamInput").CallClientStream(t.Context())
+	client := rpcClient[json.RawMessage, json.RawMessage](box, processService+"StreamInput")
+	input := client.CallClientStream(t.Context())
 	data := func(text string) string { return `{"data":{"input":{"pty":"` + inBase64(text) + `"}}}` }
-	for _, message := range []string{`{"start":{` + call.selector + `}}`, data("in "), `{"keepalive":{}}`, data("turn\n")} {
+	messages := []string{`{"start":{` + call.selector + `}}`, data("in "), `{"keepalive":{}}`, data("turn\n")}
+	for _, message := range messages {
 		if err := input.Send(rawMessage(message)); err != nil {
 			t.Fatal(err)
 		}
@@ -197,7 +199,7 @@ func TestBadRequestsAboutProcessesAreRefused(t *testing.T) {
 	} {
 		listenToProcess(t.Context(), t, box, "Start", fields).expectError(connect.CodeInvalidArgument, want)
 	}
-	listenToProcess(t.Context(), t, box, "Connect", `"process":{"pid":999999}`).expectError(connect.CodeNotFound, "999999")
+	listenToProcess(t.Context(), t, box, "Connect", `"process":{"pid":9999}`).expectError(connect.CodeNotFound, "9999")
 	expectProcessAnswer(t, box, "SendSignal", `"process":{"pid":1},"signal":"SIGNAL_UNSPECIFIED"`, "invalid_argument")
 	expectProcessAnswer(t, box, "CloseStdin", "", "invalid_argument")
 }
