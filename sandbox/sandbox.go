@@ -5,6 +5,7 @@ package sandbox
 import (
 	"context"
 	"log/slog"
+	"net/http"
 	"sync"
 	"sync/atomic"
 
@@ -12,11 +13,14 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/agentarea/pilotlight/config"
+	"github.com/agentarea/pilotlight/internal/access/keys"
 	"github.com/agentarea/pilotlight/internal/installation"
 	"github.com/agentarea/pilotlight/internal/telemetry"
 	"github.com/agentarea/pilotlight/sandbox/api"
 	"github.com/agentarea/pilotlight/sandbox/artifact"
 	"github.com/agentarea/pilotlight/sandbox/execution"
+	"github.com/agentarea/pilotlight/sandbox/internal/e2b"
+	"github.com/agentarea/pilotlight/sandbox/internal/live"
 	"github.com/agentarea/pilotlight/sandbox/internal/storage"
 	"github.com/agentarea/pilotlight/sandbox/lease"
 	"github.com/agentarea/pilotlight/sandbox/provider"
@@ -31,7 +35,9 @@ type NewProvider func(ctx context.Context, leads func() bool) (provider.Provider
 
 // Service is one replica's sandboxes.
 type Service struct {
-	api     *api.API
+	api     api.API
+	live    *live.Sandboxes
+	e2b     e2b.Server
 	replica *replica.Replica
 	// halt stops what requests depend on, and waits for it.
 	halt func()
@@ -46,6 +52,10 @@ func Start(ctx context.Context, log *slog.Logger, t telemetry.Telemetry, pool *p
 		return nil, err
 	}
 	began, err := installation.Began(ctx, pool)
+	if err != nil {
+		return nil, err
+	}
+	keyStore, err := keys.Open(ctx, pool)
 	if err != nil {
 		return nil, err
 	}
@@ -76,7 +86,7 @@ func Start(ctx context.Context, log *slog.Logger, t telemetry.Telemetry, pool *p
 		membership.Wait()
 	}
 	leases := lease.New(log, t, db, s.replica, sandboxes, files, settings.Sandboxes.Leases)
-	s.api = &api.API{
+	s.api = api.API{
 		Log: log, Settings: settings.Sandboxes, Stopping: ctx,
 		AllowUnauthenticated: settings.AllowUnauthenticated, UnauthenticatedRoutes: settings.UnauthenticatedRoutes,
 		Provider: sandboxes, Leases: leases, Files: files, Artifacts: artifact.New(files),
@@ -86,17 +96,31 @@ func Start(ctx context.Context, log *slog.Logger, t telemetry.Telemetry, pool *p
 		Log: log, DB: db, Replica: s.replica, Leases: leases, Executions: s.api.Executions, Files: files,
 		Retention: settings.Sandboxes.Retention,
 	}
+	s.live = &live.Sandboxes{
+		Log: log, DB: db, Replica: s.replica, Leases: leases, Executions: s.api.Executions, Storage: s.api.Storage,
+		Keys: keyStore, Settings: settings.Sandboxes, Life: life,
+	}
+	s.api.Storage.Kept = s.live.Has
+	s.e2b = e2b.Server{Log: log, Sandboxes: s.live, Live: s.live, Settings: settings.Sandboxes}
 	return s, nil
 }
 
 // Register adds the routes.
-func (s *Service) Register(router gin.IRouter) { s.api.Register(router) }
+func (s *Service) Register(router gin.IRouter) {
+	s.api.Register(router)
+	s.e2b.RegisterControl(router)
+}
+
+// Listener returns the handler of the sandbox listener, which leads to live sandboxes' processes, files and ports.
+func (s *Service) Listener() http.Handler { return s.e2b.Listener() }
 
 // Run works until ctx ends, and then hands its work to the other replicas.
 // What requests depend on lasts until drained is closed.
 func (s *Service) Run(ctx context.Context, drained <-chan struct{}) {
 	var loops sync.WaitGroup
-	for _, loop := range []func(context.Context){s.api.Provider.Run, s.api.Leases.Run, s.api.Executions.Run, s.api.Storage.Run} {
+	for _, loop := range []func(context.Context){
+		s.api.Provider.Run, s.api.Leases.Run, s.api.Executions.Run, s.api.Storage.Run, s.live.Run,
+	} {
 		loops.Go(func() { loop(ctx) })
 	}
 	<-ctx.Done()
@@ -107,9 +131,14 @@ func (s *Service) Run(ctx context.Context, drained <-chan struct{}) {
 }
 
 // DeleteWorkspace ends a workspace's executions and releases its sandboxes. Its files are saved, and stay in S3.
+// Its live sandboxes become plain tasks.
 func (s *Service) DeleteWorkspace(ctx context.Context, workspaceID string) error {
 	if !mayHaveTasks(workspaceID) {
 		return nil
+	}
+	// First, so that no request with a sandbox's token resumes it.
+	if err := s.live.Forget(ctx, workspaceID); err != nil {
+		return err
 	}
 	return s.api.Remove(ctx, lease.Scope{WorkspaceID: workspaceID})
 }

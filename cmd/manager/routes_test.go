@@ -15,7 +15,7 @@ import (
 	"github.com/agentarea/pilotlight/internal/rest"
 	"github.com/agentarea/pilotlight/knative/api"
 	"github.com/agentarea/pilotlight/knative/lifecycle"
-	sandboxapi "github.com/agentarea/pilotlight/sandbox/api"
+	"github.com/agentarea/pilotlight/sandbox"
 )
 
 // The manager makes the same check when it starts. The description proves that no group of routes is left out here.
@@ -30,7 +30,7 @@ func TestEveryRouteHasARowInTheTableOfRolesAndIsDescribed(t *testing.T) {
 	api.New(log, instances, nil, m.settings).Register(m.router)
 	api.RegisterSecrets(m.router, log, "", instances, nil)
 	api.RegisterCatalog(m.router, log, "", nil, nil)
-	new(sandboxapi.API).Register(m.router)
+	new(sandbox.Service).Register(m.router)
 	usage.Service{}.Register(m.router, "")
 	openapi.Register(m.router)
 	if err := rest.CheckRoutes(m.router); err != nil {

@@ -987,6 +987,167 @@ paths:
       security: *control
       parameters: [{name: workspace_id, in: query, description: Required with purge., schema: *text}, *force, *purge]
       responses: *removed
+  /sandbox/shell:
+    get:
+      summary: Run a shell in a task's sandbox, over a WebSocket
+      description: >
+        Binary messages are input and output. Text messages are JSON: the client sends {"resize": {"cols", "rows"}} and
+        {"eof": true}; the server sends {"stderr": base64}, {"exit_code"}, {"error"}, and {} every 20 s.
+      security: *control
+      parameters:
+        - {name: workspace_id, in: query, schema: *text}
+        - {name: task_id, in: query, required: true, schema: *text}
+        - {name: template, in: query, schema: *text}
+        - {name: no_internet, in: query, schema: *boolean}
+        - {name: cols, in: query, description: Without it there is no terminal., schema: *integer}
+        - {name: rows, in: query, schema: *integer}
+        - {name: term, in: query, description: The terminal's TERM., schema: *text}
+      responses: &upgraded
+        "101": {description: The WebSocket. A request that asks for none gets 426 and starts nothing.}
+        4XX: *error
+        5XX: *error
+  /sandbox/port:
+    get:
+      summary: Connect to a port in a task's sandbox, over a WebSocket
+      description: >
+        Binary messages are one TCP connection's bytes, and an empty one ends a direction. The answer is 410 if the task
+        has no sandbox, and 502 if the port is closed.
+      security: *control
+      parameters:
+        - {name: workspace_id, in: query, schema: *text}
+        - {name: task_id, in: query, required: true, schema: *text}
+        - {name: port, in: query, description: Without it the socket only holds the sandbox., schema: *integer}
+      responses: *upgraded
+  /e2b/v2/sandboxes:
+    post: &e2bCreate
+      summary: Create a sandbox for E2B's SDK
+      description: >
+        docs/e2b.md has the details. A field that is not offered gets 400, and any other path below /e2b gets 501.
+        An error that a retry cannot help has the header Should-Retry: false.
+      security: &e2b [{e2bKey: []}, {member: []}]
+      parameters:
+        - &e2bWorkspace {name: workspace_id, in: query, description: For a login of several workspaces., schema: *text}
+        - {name: Idempotency-Key, in: header, description: A repetition gets the same sandbox., schema: *text}
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                templateID: *text
+                timeout: &e2bSeconds {type: integer, description: Seconds from now., default: 300}
+                metadata: &e2bPairs {type: object, additionalProperties: *text}
+                envVars: *e2bPairs
+                allow_internet_access: *boolean
+                network: {type: object, properties: {allowPublicTraffic: *boolean, denyOut: *texts}}
+                autoPause: *boolean
+                autoResume: {type: object, properties: {enabled: *boolean}}
+      responses:
+        "201": &e2bConnection
+          description: The sandbox runs, and these tokens open it on the sandbox listener.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [sandboxID, templateID, clientID, envdVersion, envdAccessToken, trafficAccessToken]
+                additionalProperties: *text
+        4XX: *error
+        5XX: *error
+    get:
+      summary: List the workspace's running and paused sandboxes
+      security: *e2b
+      parameters:
+        - *e2bWorkspace
+        - &e2bMetadata {name: metadata, in: query, description: A query string of pairs that must all match., schema: *text}
+        - {name: state, in: query, description: "running, paused, or both with a comma.", schema: *text}
+        - {name: template, in: query, schema: *text}
+        - {name: startedAfter, in: query, schema: *time}
+        - {name: order, in: query, description: By their start., schema: {type: string, enum: [asc, desc], default: desc}}
+        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 100, default: 100}}
+        - {name: nextToken, in: query, description: The header X-Next-Token of the page before., schema: *text}
+      responses: &e2bList
+        "200":
+          description: The sandboxes, without their tokens.
+          content: {application/json: {schema: {type: array, items: {$ref: "#/components/schemas/LiveSandbox"}}}}
+        4XX: *error
+        5XX: *error
+  /e2b/sandboxes:
+    post: *e2bCreate
+    get:
+      summary: List the workspace's running sandboxes, for older SDKs
+      security: *e2b
+      parameters: [*e2bWorkspace, *e2bMetadata]
+      responses: *e2bList
+  /e2b/sandboxes/{id}:
+    parameters: *id
+    get:
+      summary: Describe a sandbox
+      security: *e2b
+      responses:
+        "200":
+          description: A viewer gets no tokens.
+          content: {application/json: {schema: {$ref: "#/components/schemas/LiveSandbox"}}}
+        4XX: *error
+        5XX: *error
+    delete:
+      summary: Kill a sandbox, and erase its files
+      security: *e2b
+      responses: &e2bDone
+        "204": {description: Done.}
+        4XX: *error
+        5XX: *error
+  /e2b/v2/sandboxes/{id}/connect: &e2bConnect
+    parameters: *id
+    post:
+      summary: Resume a sandbox if it is paused (201), and have it run for at least the timeout
+      security: *e2b
+      requestBody: &e2bTimeout {content: {application/json: {schema: {type: object, properties: {timeout: *e2bSeconds}}}}}
+      responses: {"200": *e2bConnection, "201": *e2bConnection, 4XX: *error, 5XX: *error}
+  /e2b/sandboxes/{id}/connect: *e2bConnect
+  /e2b/sandboxes/{id}/resume:
+    parameters: *id
+    post:
+      summary: Resume a paused sandbox, for older SDKs. One that runs gives 409
+      security: *e2b
+      requestBody: *e2bTimeout
+      responses: {"200": *e2bConnection, "201": *e2bConnection, 4XX: *error, 5XX: *error}
+  /e2b/sandboxes/{id}/timeout:
+    parameters: *id
+    post:
+      summary: Set when a running sandbox is killed and erased, or with autoPause paused
+      security: *e2b
+      requestBody:
+        required: true
+        content: {application/json: {schema: {type: object, required: [timeout], properties: {timeout: *integer}}}}
+      responses: *e2bDone
+  /e2b/sandboxes/{id}/pause:
+    parameters: *id
+    post:
+      summary: Save a sandbox's files and free its pod. One that is paused gives 409
+      security: *e2b
+      responses: *e2bDone
+  /e2b/sandboxes/{id}/metrics:
+    parameters: *id
+    get:
+      summary: Read what a running sandbox has used, every 5 s for the last hour
+      security: *e2b
+      parameters:
+        - {name: start, in: query, description: Unix seconds., schema: *integer}
+        - {name: end, in: query, description: Unix seconds., schema: *integer}
+      responses:
+        "200":
+          description: The samples, oldest first. Sizes are bytes.
+          content:
+            application/json:
+              schema:
+                type: array
+                items:
+                  type: object
+                  required: [timestamp, timestampUnix, cpuCount, cpuUsedPct, memUsed, memCache, memTotal, diskUsed, diskTotal]
+                  properties: {timestamp: *time, cpuUsedPct: {type: number}}
+                  additionalProperties: *integer
+        4XX: *error
+        5XX: *error
   /runtime/manifest:
     get:
       summary: Describe the image that commands run in
@@ -1017,6 +1178,7 @@ components:
     gatewaySecret: {type: http, scheme: bearer, description: MCP_GATEWAY_AUTH_SECRET.}
     member: {type: http, scheme: bearer, description: "A workspace's key, or an access token of the deployment's OIDC provider."}
     gatewayHeader: {type: apiKey, in: header, name: X-AgentArea-Manager-Authorization, description: "Bearer, then MCP_GATEWAY_AUTH_SECRET."}
+    e2bKey: {type: apiKey, in: header, name: X-API-KEY, description: "A workspace's key. e2b_ may stand for its plk_."}
     executionToken: {type: http, scheme: bearer, description: A token signed with SANDBOX_CONTROL_AUTH_SECRET.}
     sandboxSecret:
       type: http
@@ -1248,6 +1410,21 @@ components:
       properties:
         health_checks: {type: array, items: {$ref: "#/components/schemas/Health"}}
         total: *integer
+    LiveSandbox:
+      type: object
+      required: [sandboxID, templateID, clientID, envdVersion, state, startedAt, endAt, metadata, cpuCount, memoryMB, diskSizeMB]
+      properties:
+        state: {type: string, enum: [running, paused]}
+        startedAt: *time
+        endAt: *time
+        metadata: *e2bPairs
+        cpuCount: *integer
+        memoryMB: *integer
+        diskSizeMB: *integer
+        allowInternetAccess: *boolean
+        network: {type: object, properties: {allowPublicTraffic: *boolean}}
+        lifecycle: {type: object, properties: {onTimeout: {type: string, enum: [kill, pause]}, autoResume: *boolean}}
+      additionalProperties: *text
     Execution:
       type: object
       required: [id, revision, workspace_id, task_id, runtime, status, command, created_at, updated_at, queue_expires_at]

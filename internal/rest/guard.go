@@ -13,6 +13,7 @@ import (
 	"github.com/gin-gonic/gin"
 
 	"github.com/agentarea/pilotlight/internal/access"
+	"github.com/agentarea/pilotlight/internal/access/keys"
 	"github.com/agentarea/pilotlight/internal/access/login"
 	"github.com/agentarea/pilotlight/internal/httpserve"
 )
@@ -42,6 +43,7 @@ func (g Guard) Handle(c *gin.Context) {
 		c.Request = request // The member's context has ended, which would pass for hanging up.
 	}()
 
+	keys.AdoptE2BHeader(request)
 	if verifier, token := g.verifierFor(c.GetHeader("Authorization")); verifier != nil {
 		caller, err := verifier.Verify(login.ContextOf(request), token)
 		if err != nil {

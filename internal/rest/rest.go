@@ -60,6 +60,9 @@ func Fail(c *gin.Context, code int, slug, message string) {
 	if passing && c.Writer.Header().Get("Retry-After") == "" {
 		c.Header("Retry-After", "5")
 	}
+	if !passing && isE2B(c) {
+		c.Header("Should-Retry", "false")
+	}
 	c.AbortWithStatusJSON(code, Error{Slug: slug, Code: code, Message: message})
 }
 
@@ -73,8 +76,8 @@ func NewRouter(log *slog.Logger) *gin.Engine {
 		log.Error("handler panicked", "route", c.FullPath(), "cause", cause, "stack", string(debug.Stack()))
 		Fail(c, http.StatusInternalServerError, "internal_error", "the manager failed on this request; see its log")
 	}))
-	router.NoRoute(func(c *gin.Context) { Fail(c, http.StatusNotFound, "not_found", "no such route") })
-	router.NoMethod(func(c *gin.Context) {
+	router.NoRoute(refuseUnknownE2B, func(c *gin.Context) { Fail(c, http.StatusNotFound, "not_found", "no such route") })
+	router.NoMethod(refuseUnknownE2B, func(c *gin.Context) {
 		Fail(c, http.StatusMethodNotAllowed, "method_not_allowed", "this route does not take "+c.Request.Method)
 	})
 	return router

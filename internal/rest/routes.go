@@ -86,6 +86,8 @@ var routes = map[string]route{
 	"GET /sandbox/files":              {access.User, look},
 	"GET /sandbox/file-content":       {access.User, look},
 	"POST /sandbox/executions":        {access.User, call},
+	"GET /sandbox/shell":              {access.User, call},
+	"GET /sandbox/port":               {access.User, call},
 	"DELETE /sandbox/executions/{id}": {access.User, change},
 	"PUT /sandbox/files":              {access.User, change},
 	"PUT /sandbox/file-content":       {access.User, change},
@@ -93,6 +95,20 @@ var routes = map[string]route{
 	"PUT /sandbox/stored/archive":     {access.User, change},
 	"DELETE /sandbox/stored/files":    {access.User, change},
 	"DELETE /sandbox/task/{id}":       {access.User, change},
+
+	// E2B's control plane. Whatever may start a pod is a call.
+	"GET /e2b/sandboxes":                  {access.Viewer, look},
+	"GET /e2b/v2/sandboxes":               {access.Viewer, look},
+	"GET /e2b/sandboxes/{id}":             {access.Viewer, look},
+	"GET /e2b/sandboxes/{id}/metrics":     {access.Viewer, look},
+	"POST /e2b/sandboxes":                 {access.User, call},
+	"POST /e2b/v2/sandboxes":              {access.User, call},
+	"POST /e2b/sandboxes/{id}/connect":    {access.User, call},
+	"POST /e2b/v2/sandboxes/{id}/connect": {access.User, call},
+	"POST /e2b/sandboxes/{id}/resume":     {access.User, call},
+	"POST /e2b/sandboxes/{id}/timeout":    {access.User, change},
+	"POST /e2b/sandboxes/{id}/pause":      {access.User, change},
+	"DELETE /e2b/sandboxes/{id}":          {access.User, change},
 
 	// These are about the whole installation, or serve only the Python API and name no workspace.
 	"GET /installation":                {operatorOnly, look},

@@ -10,6 +10,7 @@ import (
 	"github.com/rs/cors"
 
 	"github.com/agentarea/pilotlight/internal/access"
+	"github.com/agentarea/pilotlight/internal/access/keys"
 	"github.com/agentarea/pilotlight/internal/mcpwire"
 	"github.com/agentarea/pilotlight/knative/gateway/internal/auth"
 	"github.com/agentarea/pilotlight/knative/gateway/internal/call"
@@ -30,7 +31,7 @@ func (g *Gateway) External() http.Handler {
 		AllowedHeaders: []string{"*"},
 		ExposedHeaders: []string{
 			mcpwire.SessionHeader, mcpwire.VersionHeader, "WWW-Authenticate", "Retry-After",
-			call.StartingHeader, call.StartFailureHeader,
+			call.StartingHeader, call.StartFailureHeader, "X-Next-Token", "Should-Retry",
 		},
 		MaxAge: preflightSeconds,
 	})
@@ -46,7 +47,10 @@ func (g *Gateway) serveExternal(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	r = r.WithContext(auth.External(r.Context()))
-	maps.DeleteFunc(r.Header, func(name string, _ []string) bool { return isIncidental(name) })
+	isWebSocket := !isMCP(r) && strings.EqualFold(r.Header.Get("Upgrade"), "websocket")
+	maps.DeleteFunc(r.Header, func(name string, _ []string) bool {
+		return isIncidental(name) && (!isWebSocket || !strings.HasPrefix(name, "Sec-Websocket-"))
+	})
 	// Every server shares this origin, so none may answer with a page that runs in it.
 	w.Header().Set("Content-Security-Policy", "sandbox")
 	if isMCP(r) {
@@ -55,6 +59,7 @@ func (g *Gateway) serveExternal(w http.ResponseWriter, r *http.Request) {
 	}
 
 	// The manager has routes that ask for no credential, and others that take a secret. It must see only a member's.
+	keys.AdoptE2BHeader(r)
 	_, token := g.auth.Bearer(r)
 	query := r.URL.RawQuery
 	if _, err := g.authenticate(w, r, "", ""); err != nil {
@@ -63,6 +68,9 @@ func (g *Gateway) serveExternal(w http.ResponseWriter, r *http.Request) {
 	}
 	r.URL.RawQuery = query     // No server gets it, and a file's name may look like a key.
 	r.Header.Del("Connection") // A proxy drops each header that this one names, Authorization too.
+	if isWebSocket {
+		r.Header.Set("Connection", "Upgrade")
+	}
 	r.Header.Set("Authorization", "Bearer "+token)
 	g.ServeHTTP(w, r)
 }

@@ -27,6 +27,8 @@ type Lease struct {
 
 	usedAt                 time.Time
 	restored, held, closed bool
+	// live says that it is a running live sandbox's, and so never idle.
+	live bool
 	// releaseReason is empty unless the sandbox is to go before its idle TTL.
 	releaseReason string
 	// due says that it is time to release the sandbox, or to try again. unsavedFor is how long that has been failing.
@@ -37,7 +39,8 @@ type Lease struct {
 const selectLeases = `
 	SELECT id, workspace_id, task_id, sandbox, created_at, used_at, files IS NOT NULL, release_reason, now(),
 		(SELECT max(expires_at) FROM pilotlight.holds WHERE lease = id AND expires_at > now()),
-		closed_at, coalesce(now() - unsaved_since, '0'), coalesce(retry_at > now(), false)
+		closed_at, coalesce(now() - unsaved_since, '0'), coalesce(retry_at > now(), false),
+		(SELECT end_at FROM pilotlight.live_sandboxes WHERE lease = leases.id)
 	FROM pilotlight.leases WHERE `
 
 // List returns the selected leases, oldest first.
@@ -63,19 +66,22 @@ func (l *Leases) FullWorkspaces(ctx context.Context) ([]string, error) {
 
 func (l *Leases) scan(row pgx.CollectableRow) (lease Lease, err error) {
 	var (
-		now                 time.Time
-		heldUntil, closedAt *time.Time
-		backingOff          bool
+		now                            time.Time
+		heldUntil, closedAt, liveUntil *time.Time
+		backingOff                     bool
 	)
 	err = row.Scan(&lease.ID, &lease.WorkspaceID, &lease.TaskID, &lease.Sandbox, &lease.CreatedAt, &lease.usedAt,
-		&lease.restored, &lease.releaseReason, &now, &heldUntil, &closedAt, &lease.unsavedFor, &backingOff)
-	lease.held, lease.closed = heldUntil != nil, closedAt != nil
+		&lease.restored, &lease.releaseReason, &now, &heldUntil, &closedAt, &lease.unsavedFor, &backingOff, &liveUntil)
+	lease.held, lease.closed, lease.live = heldUntil != nil, closedAt != nil, liveUntil != nil
 	lease.ExpiresAt = lease.usedAt.Add(l.settings.IdleTTL)
 	if lease.held {
 		lease.ExpiresAt = *heldUntil
 	}
+	if lease.live {
+		lease.ExpiresAt = *liveUntil
+	}
 	switch {
-	case backingOff:
+	case backingOff, lease.live:
 	case lease.held:
 		lease.due = lease.closed && now.Sub(*closedAt) > holdersGracePeriod
 	default:
@@ -86,7 +92,7 @@ func (l *Leases) scan(row pgx.CollectableRow) (lease Lease, err error) {
 		lease.State = provider.Activating
 	case !lease.restored:
 		lease.State = provider.Ready
-	case lease.held || now.Sub(lease.usedAt) < idleMarkDelay:
+	case lease.held || lease.live || now.Sub(lease.usedAt) < idleMarkDelay:
 		lease.State = provider.Assigned
 	default:
 		lease.State = provider.Idle

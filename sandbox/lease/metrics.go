@@ -14,6 +14,7 @@ import (
 const (
 	wasIdle     = "it was idle"
 	wasDeleted  = "its task was deleted"
+	wasPaused   = "it was paused"
 	wasOrphaned = "it has no lease"
 )
 
@@ -75,7 +76,7 @@ func (m metrics) released(reason string, lost bool) {
 	switch {
 	case lost:
 		kind = "lost"
-	case reason == wasIdle:
+	case reason == wasIdle, reason == wasPaused:
 		kind = "idle"
 	case reason == wasDeleted:
 		kind = "deleted"

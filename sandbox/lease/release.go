@@ -66,12 +66,16 @@ func UnsavedErrors(err error) error {
 // Remove saves and releases the selected tasks' sandboxes, whoever holds them. For each that cannot be saved it
 // returns an *UnsavedError. The sweep finishes what it leaves undone, also when ctx ends.
 func (l *Leases) Remove(ctx context.Context, scope Scope) error {
+	return l.remove(ctx, scope, wasDeleted)
+}
+
+func (l *Leases) remove(ctx context.Context, scope Scope, reason string) error {
 	// A claim that is under way finds its lease gone. The sweep would only wait behind us, so retry_at delays it.
 	_, err := l.db.Exec(ctx, `
 		WITH unfilled AS (DELETE FROM pilotlight.leases WHERE `+inScope+` AND sandbox IS NULL)
 		UPDATE pilotlight.leases SET release_reason = $3, retry_at = now() + $4
 		WHERE `+inScope+` AND sandbox IS NOT NULL AND closed_at IS NULL`,
-		scope.WorkspaceID, scope.TaskID, wasDeleted, minRetryInterval)
+		scope.WorkspaceID, scope.TaskID, reason, minRetryInterval)
 	if err != nil {
 		return err
 	}
@@ -86,7 +90,7 @@ func (l *Leases) Remove(ctx context.Context, scope Scope) error {
 		if lease.Sandbox == nil {
 			continue
 		}
-		lease.releaseReason = cmp.Or(lease.releaseReason, wasDeleted)
+		lease.releaseReason = cmp.Or(lease.releaseReason, reason)
 		group.Go(func() error {
 			failures[i] = l.release(ctx, lease, true)
 			return nil
@@ -169,7 +173,7 @@ func (h *Hold) saveAndEnd(ctx context.Context, seen Lease, force bool) error {
 // recheck reads the lease again. keep says that there is nothing to release: it is gone, or wanted by a request.
 func (h *Hold) recheck(ctx context.Context, seen Lease, force bool) (lease Lease, keep bool, err error) {
 	lease, found, err := h.leases.get(ctx, seen.ID)
-	used := !lease.usedAt.Equal(seen.usedAt)
+	used := lease.live || !lease.usedAt.Equal(seen.usedAt)
 	return lease, !found || used && !force && !lease.closed, err
 }
 

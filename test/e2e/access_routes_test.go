@@ -131,7 +131,24 @@ func accessRows() []accessRow {
 		{"DELETE /sandbox/stored/files", aUser, 204, "/sandbox/stored/files" + inTask + "&path=CALLER", ""},
 		{"GET /sandbox/sessions", aViewer, 200, "/sandbox/sessions?all=true", ""},
 		{"GET /sandbox/sessions", aViewer, 200, "/sandbox/sessions" + inWorkspace, ""},
+		{"GET /sandbox/shell", aUser, 426, "/sandbox/shell" + inTask, ""}, // It asks for no WebSocket.
+		{"GET /sandbox/port", aUser, 426, "/sandbox/port" + inTask + "&port=80", ""},
 		{"DELETE /sandbox/task/{id}", aUser, 204, "/sandbox/task/t" + inWorkspace + "&force=true", ""},
+
+		// A timeout of 0 is refused once the caller has passed, so that these start no pod.
+		{"POST /e2b/sandboxes", aUser, 400, "", `{"timeout": 0}`},
+		{"POST /e2b/v2/sandboxes", aUser, 400, "/e2b/v2/sandboxes" + inWorkspace, `{"timeout": 0}`},
+		{"GET /e2b/sandboxes", aViewer, 200, "", ""},
+		{"GET /e2b/v2/sandboxes", aViewer, 200, "", ""},
+		{"GET /e2b/v2/sandboxes", aViewer, 200, "/e2b/v2/sandboxes" + inWorkspace, ""},
+		{"GET /e2b/sandboxes/{id}", aViewer, 200, "/e2b/sandboxes/LIVE", ""},
+		{"GET /e2b/sandboxes/{id}/metrics", aViewer, 200, "/e2b/sandboxes/LIVE/metrics", ""},
+		{"POST /e2b/sandboxes/{id}/connect", aUser, 200, "/e2b/sandboxes/LIVE/connect", ""},
+		{"POST /e2b/v2/sandboxes/{id}/connect", aUser, 200, "/e2b/v2/sandboxes/LIVE/connect", ""},
+		{"POST /e2b/sandboxes/{id}/resume", aUser, 409, "/e2b/sandboxes/LIVE/resume", ""}, // It runs.
+		{"POST /e2b/sandboxes/{id}/timeout", aUser, 204, "/e2b/sandboxes/LIVE/timeout", `{"timeout": 600}`},
+		{"POST /e2b/sandboxes/{id}/pause", aUser, 400, "/e2b/sandboxes/LIVE/pause", `{"memory": 0}`},
+		{"DELETE /e2b/sandboxes/{id}", aUser, 204, "/e2b/sandboxes/LIVE", ""},
 
 		{"GET /usage", aViewer, 200, "/usage?group_by=key", ""},
 		{"GET /usage", aViewer, 200, "/usage" + inWorkspace, ""},

@@ -27,7 +27,7 @@ type holder struct {
 	has       need
 }
 
-// accessWorld is a workspace with two url instances and one sandbox, and the callers who try its routes.
+// accessWorld is a workspace with two url instances and two sandboxes, and the callers who try its routes.
 type accessWorld struct {
 	t                                              *testing.T
 	nobody, revoked, stranger, viewer, user, admin holder
@@ -110,15 +110,26 @@ func newAccessWorld(t *testing.T) *accessWorld {
 	w.send(w.user, "POST", "/sandbox/artifacts", object{"task_id": "t", "path": "note"}, "").
 		Expect(t, http.StatusCreated).Decode(t, &artifact)
 
+	var live struct{ SandboxID string }
+	eventually(t, "a sandbox of E2B's", func() error {
+		created := w.send(w.user, "POST", "/e2b/v2/sandboxes", object{"timeout": 1800}, "")
+		if created.Code != http.StatusCreated {
+			return fmt.Errorf("the answer is %s", created.Body)
+		}
+		created.Decode(t, &live)
+		return nil
+	})
+
 	same := []string{"ADDRESS", address, "CREDENTIAL", w.credential, "TOKENPATH", w.tokenPath, "ARTIFACT", artifact.ID}
 	w.things = strings.NewReplacer(slices.Concat(same, []string{
 		"WORKSPACE", own, "REMOTE", remote.ID, "SLUG", remote.Slug, "SPARE", spare.ID, "EXECUTION", execution.ID,
+		"LIVE", live.SandboxID,
 	})...)
 	w.absent = strings.NewReplacer(slices.Concat(same, []string{
 		"WORKSPACE", unique("absent"), "REMOTE", uuid.NewString(), "SLUG", unique("absent"), "SPARE", uuid.NewString(),
-		"EXECUTION", uuid.NewString(),
+		"EXECUTION", uuid.NewString(), "LIVE", strings.Repeat("a", len(live.SandboxID)),
 	})...)
-	w.private = []string{own, remote.ID, remote.Slug, spare.ID, execution.ID}
+	w.private = []string{own, remote.ID, remote.Slug, spare.ID, execution.ID, live.SandboxID}
 	return w
 }
 
@@ -179,6 +190,9 @@ func (w *accessWorld) try(row accessRow) {
 	var hidden harness.Response
 	for _, h := range []holder{w.nobody, w.revoked, w.stranger, w.viewer, w.user, w.admin} {
 		what := fmt.Sprintf("the answer to %s for %s at %s", h.name, row.route, row.path)
+		if h == w.admin && row.route == "DELETE /e2b/sandboxes/{id}" {
+			continue // The user has killed it.
+		}
 		got := w.ask(h, row, w.things)
 		hasToken := h == w.nobody && row.path == "TOKENPATH"
 		switch {

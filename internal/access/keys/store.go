@@ -180,3 +180,9 @@ func (s *Store) findEnded(ctx context.Context, ids []string) ([]string, error) {
 	return postgres.All(ctx, s.db, pgx.RowTo[string], `SELECT asked FROM unnest($1::text[]) asked
 		WHERE NOT EXISTS (SELECT FROM pilotlight.keys WHERE id = asked::uuid AND `+isLive+`)`, ids)
 }
+
+// HasEnded reports whether the key with that id is revoked, expired or unknown.
+func (s *Store) HasEnded(ctx context.Context, id string) (bool, error) {
+	ended, err := s.findEnded(ctx, []string{id})
+	return len(ended) > 0, err
+}

@@ -14,7 +14,9 @@ import (
 type Server struct {
 	Log       *slog.Logger
 	Sandboxes Sandboxes
-	Settings  config.Sandboxes
+	// Live is Sandboxes with all its methods, for the control plane.
+	Live     *live.Sandboxes
+	Settings config.Sandboxes
 
 	streams, connections quota
 	signatures           signatureGuard

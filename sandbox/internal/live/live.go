@@ -8,9 +8,19 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
+	"log/slog"
+	"sync"
 	"time"
 
 	"github.com/agentarea/pilotlight/activation/protocol"
+	"github.com/agentarea/pilotlight/config"
+	"github.com/agentarea/pilotlight/internal/access/keys"
+	"github.com/agentarea/pilotlight/sandbox/execution"
+	"github.com/agentarea/pilotlight/sandbox/internal/storage"
+	"github.com/agentarea/pilotlight/sandbox/lease"
+	"github.com/agentarea/pilotlight/sandbox/provider"
+	"github.com/agentarea/pilotlight/sandbox/replica"
+	"github.com/agentarea/pilotlight/sandbox/schema"
 	"github.com/agentarea/pilotlight/sandbox/workspace"
 )
 
@@ -19,6 +29,11 @@ var (
 	ErrNotFound = errors.New("the sandbox was not found")
 	// ErrPaused means that the sandbox has no pod until it is resumed.
 	ErrPaused = errors.New("the sandbox is paused")
+	// ErrUpgrading means that a manager is alive which would release a running sandbox as idle.
+	ErrUpgrading = errors.New("no sandbox can be created or resumed while a manager of an earlier release is running; " +
+		"try again when the upgrade has finished")
+	// ErrUnsupported means that the installation's provider has no live sandboxes.
+	ErrUnsupported = errors.New("these sandboxes need the provider kubernetes, and this installation has opensandbox")
 )
 
 // State is where a sandbox is in its life.
@@ -40,6 +55,12 @@ type Sandbox struct {
 	State  State
 	// StartedAt is when it was created or last resumed. At EndAt it times out.
 	StartedAt, EndAt time.Time
+	// AutoPause has a timeout pause it, and not kill it. AutoResume has Open resume it.
+	AutoPause, AutoResume bool
+	// NoInternet says that its creator turned the internet off.
+	NoInternet bool
+	// Machine is its pod, or the last one that it had.
+	Machine provider.Sandbox
 }
 
 // Task returns the task that has the sandbox's files.
@@ -57,23 +78,22 @@ type Running struct {
 	Gone context.Context
 }
 
-// Sandboxes is all live sandboxes.
+// Sandboxes is all live sandboxes. Nothing times out or is committed until Run.
 type Sandboxes struct {
-	secret string
-}
+	Log        *slog.Logger
+	DB         schema.DB
+	Replica    *replica.Replica
+	Leases     *lease.Leases
+	Executions *execution.Executions
+	Storage    *storage.Storage
+	Keys       *keys.Store
+	Settings   config.Sandboxes
+	// Life ends when the last request has been answered.
+	Life context.Context
 
-// Get returns a sandbox, or ErrNotFound. It resumes nothing.
-func (s *Sandboxes) Get(context.Context, string) (Sandbox, error) { return Sandbox{}, ErrNotFound }
-
-// Open returns a running sandbox, ErrNotFound or ErrPaused. It resumes one that has AutoResume.
-func (s *Sandboxes) Open(context.Context, string) (Running, error) { return Running{}, ErrNotFound }
-
-// Changed says that a sandbox's files may have changed, so that they are committed soon. It does not block.
-func (s *Sandboxes) Changed(string) {}
-
-// Select returns the id of the sandbox that matches, or ErrNotFound.
-func (s *Sandboxes) Select(context.Context, func(id string) bool) (string, error) {
-	return "", ErrNotFound
+	cache cache
+	// selecting lets one query of Select run at a time, since anybody can cause one.
+	selecting sync.Mutex
 }
 
 // AccessToken opens a sandbox's processes and files. It is derived, and never stored.
@@ -83,7 +103,7 @@ func (s *Sandboxes) AccessToken(id string) string { return s.token("access", id)
 func (s *Sandboxes) TrafficToken(id string) string { return s.token("traffic", id) }
 
 func (s *Sandboxes) token(kind, id string) string {
-	mac := hmac.New(sha256.New, []byte(s.secret))
+	mac := hmac.New(sha256.New, []byte(s.Settings.Pool.TokenSecret))
 	mac.Write([]byte("pilotlight sandbox " + kind + " token v1 " + id))
 	return hex.EncodeToString(mac.Sum(nil))
 }

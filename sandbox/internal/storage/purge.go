@@ -39,7 +39,7 @@ func (s *Storage) Purge(ctx context.Context, task workspace.Task) error {
 		return err
 	}
 	// This needs no lock, and so cuts short a long commit that holds it.
-	if err := s.stop(ctx, task); err != nil {
+	if err := s.Stop(ctx, task); err != nil {
 		return err
 	}
 	for deadline := time.Now().Add(stopTimeout); ; {
@@ -51,7 +51,8 @@ func (s *Storage) Purge(ctx context.Context, task workspace.Task) error {
 	}
 }
 
-func (s *Storage) stop(ctx context.Context, task workspace.Task) error {
+// Stop ends a task's executions and destroys its sandbox, unsaved. It needs nothing of S3.
+func (s *Storage) Stop(ctx context.Context, task workspace.Task) error {
 	// In this order, no queued execution takes the loss of its sandbox for a reason to get another.
 	if err := s.Executions.Interrupt(ctx, scopeOf(task)); err != nil {
 		return err
@@ -61,7 +62,7 @@ func (s *Storage) stop(ctx context.Context, task workspace.Task) error {
 
 // stopAndErase needs the task's lock, under which the task gets no new sandbox.
 func (s *Storage) stopAndErase(ctx context.Context, task workspace.Task) error {
-	if err := s.stop(ctx, task); err != nil {
+	if err := s.Stop(ctx, task); err != nil {
 		return err
 	}
 	if unfinished, err := s.Executions.Unfinished(ctx, task); err != nil {
@@ -83,7 +84,12 @@ func (s *Storage) erase(ctx context.Context, task workspace.Task) error {
 	if err := s.Executions.ForgetAll(ctx, task); err != nil {
 		return err
 	}
-	_, err = s.DB.Exec(ctx, `DELETE FROM pilotlight.stored_tasks WHERE workspace_id = $1 AND task_id = $2`,
+	return s.Forget(ctx, task)
+}
+
+// Forget deletes what is noted of a task that has no sandbox and nothing in S3: its template and its live sandbox too.
+func (s *Storage) Forget(ctx context.Context, task workspace.Task) error {
+	_, err := s.DB.Exec(ctx, `DELETE FROM pilotlight.stored_tasks WHERE workspace_id = $1 AND task_id = $2`,
 		task.WorkspaceID, task.TaskID)
 	return err
 }

@@ -84,6 +84,10 @@ func (s *Storage) purgeIfUnused(ctx context.Context, task workspace.Task) error 
 
 // recentlyUsed asks everything that may know of a use within the retention.
 func (s *Storage) recentlyUsed(ctx context.Context, task workspace.Task) (bool, error) {
+	if kept, err := s.Kept(ctx, task); err != nil || kept {
+		s.NoteUse(ctx, task) // The next passes need not ask again.
+		return true, err
+	}
 	if leases, err := s.Leases.List(ctx, scopeOf(task)); err != nil || len(leases) > 0 {
 		return true, err
 	}

@@ -27,6 +27,8 @@ type Storage struct {
 	Files      *workspace.Store
 	// Retention is how long an unused task is kept. Zero is for ever.
 	Retention time.Duration
+	// Kept reports whether a task stays however long it is unused, as a paused sandbox does.
+	Kept func(context.Context, workspace.Task) (bool, error)
 }
 
 // Run does the background work whenever this replica leads, until ctx ends.

@@ -1,0 +1,178 @@
+package live
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/agentarea/pilotlight/sandbox/lease"
+)
+
+// minAutoResumeTimeout is the least that a sandbox runs once a request has resumed it.
+const minAutoResumeTimeout = 5 * time.Minute
+
+// PauseError means that a pause has failed, and has changed nothing.
+type PauseError struct{ Cause error }
+
+func (e *PauseError) Error() string {
+	return "the sandbox was not paused and still runs, because its files could not be saved: " + e.Cause.Error()
+}
+
+func (e *PauseError) Unwrap() error { return e.Cause }
+
+// locked keeps a sandbox's pauses and resumptions apart, and gives work the row as it is then.
+// It is not the task's lock, which those take on their way.
+func (s *Sandboxes) locked(ctx context.Context, id string, work func(context.Context, record) error) error {
+	return s.Replica.Locked(ctx, "live "+id, func(ctx context.Context) error {
+		r, err := s.read(ctx, id)
+		if err != nil {
+			return err
+		}
+		return work(ctx, r)
+	})
+}
+
+// Pause saves all of a sandbox's files, and frees its pod. It goes on if the caller leaves. Besides ErrPaused and a
+// *PauseError it may return a *lease.UnsavedError or a *lease.LostError, after which the sandbox is paused.
+func (s *Sandboxes) Pause(ctx context.Context, id string) error {
+	ctx, cancel := s.detach(ctx)
+	defer cancel()
+	return s.locked(ctx, id, func(ctx context.Context, r record) error {
+		if r.State == StatePaused {
+			return ErrPaused
+		}
+		// Saving may take longer than the sandbox has left, and the timeout would erase what is being saved.
+		if err := s.setAutoPause(ctx, id, true); err != nil {
+			return err
+		}
+		defer func() {
+			if err := s.setAutoPause(ctx, id, r.AutoPause); err != nil {
+				s.Log.Warn("a sandbox is left to pause at its timeout", "sandbox", id, "error", err)
+			}
+		}()
+		// This first save spares the processes, so that the sandbox is as it was if the files cannot be saved.
+		switch err := s.Leases.SaveAll(ctx, r.Machine); {
+		case lease.IsLost(err):
+			return fmt.Errorf("%w; it is paused, without the changes since its last commit", err)
+		case err != nil:
+			return &PauseError{err}
+		}
+		defer s.Replica.Wake(topic(id))
+		return s.Leases.Pause(ctx, r.Task())
+	})
+}
+
+func (s *Sandboxes) setAutoPause(ctx context.Context, id string, pause bool) error {
+	_, err := s.DB.Exec(ctx, `
+		UPDATE pilotlight.live_sandboxes SET auto_pause = $2 WHERE id = $1 AND auto_pause <> $2 AND `+isListed, id, pause)
+	return err
+}
+
+// pauseTimedOut leaves the pod to the leases' retries if it cannot be saved.
+func (s *Sandboxes) pauseTimedOut(ctx context.Context, id string) error {
+	return s.locked(ctx, id, func(ctx context.Context, r record) error {
+		if r.State == StateRunning {
+			return nil
+		}
+		return s.Leases.Pause(ctx, r.Task())
+	})
+}
+
+// detach returns a context that ends with the manager, and not with the request.
+func (s *Sandboxes) detach(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	stop := context.AfterFunc(s.Life, cancel)
+	return ctx, func() {
+		stop()
+		cancel()
+	}
+}
+
+// Connect resumes a sandbox if it is paused, and has it run for at least timeout from now.
+// keyID is the caller's, if that is a workspace's key.
+func (s *Sandboxes) Connect(ctx context.Context, id string, timeout time.Duration, keyID string,
+) (connected Sandbox, resumed bool, err error) {
+	err = s.locked(ctx, id, func(ctx context.Context, r record) (err error) {
+		if r.State == StateRunning {
+			if r, err = s.extend(ctx, r, timeout, keyID); err != nil {
+				return err
+			}
+		}
+		if resumed = r.State == StatePaused; resumed {
+			r, err = s.resume(ctx, r, timeout, keyID)
+		}
+		connected = r.Sandbox
+		return err
+	})
+	return connected, resumed, err
+}
+
+// extend returns the sandbox as paused if it turns out to be.
+func (s *Sandboxes) extend(ctx context.Context, r record, timeout time.Duration, keyID string) (record, error) {
+	if err := s.Leases.Check(ctx, r.Machine); err != nil && !lease.IsLost(err) {
+		return r, err
+	}
+	extended, err := s.one(ctx, `
+		UPDATE pilotlight.live_sandboxes SET end_at = greatest(end_at, now() + $2), key_id = $3
+		WHERE id = $1 AND `+isRunning+` RETURNING `+columns, r.ID, timeout, keyID)
+	if errors.Is(err, ErrNotFound) {
+		return s.read(ctx, r.ID)
+	}
+	return extended, err
+}
+
+// autoResume resumes a sandbox for a request that has only its token. A token outlives its creator's key,
+// and must not go on starting pods in the name of one that was revoked.
+func (s *Sandboxes) autoResume(ctx context.Context, id string) (resumed record, err error) {
+	err = s.locked(ctx, id, func(ctx context.Context, r record) (err error) {
+		if resumed = r; r.State == StateRunning {
+			return nil
+		}
+		if r.keyID != "" {
+			if ended, err := s.Keys.HasEnded(ctx, r.keyID); err != nil {
+				return err
+			} else if ended {
+				return ErrPaused
+			}
+		}
+		resumed, err = s.resume(ctx, r, min(max(r.timeout, minAutoResumeTimeout), s.Settings.Live.MaxTimeout), r.keyID)
+		return err
+	})
+	return resumed, err
+}
+
+// resume needs the sandbox's lock. If the task still has a pod, as after a save that failed, that one runs on.
+func (s *Sandboxes) resume(ctx context.Context, r record, timeout time.Duration, keyID string) (record, error) {
+	if err := s.checkAvailable(); err != nil {
+		return r, err
+	}
+	if _, err := s.openEnv(r); err != nil {
+		return r, err
+	}
+	task := r.Task()
+	keep := func(hold *lease.Hold) (err error) {
+		r, err = s.one(ctx, `
+			UPDATE pilotlight.live_sandboxes SET lease = $1, pod = $2, started_at = now(), end_at = now() + $4, key_id = $5
+			WHERE id = $3 AND NOT killed AND EXISTS (SELECT FROM `+openLease+`) RETURNING `+columns,
+			hold.Sandbox.LeaseID, hold.Sandbox, task.TaskID, timeout, keyID)
+		return err
+	}
+	err := s.Leases.Use(ctx, task, false, keep)
+	if errors.Is(err, lease.ErrNone) {
+		if err = s.Executions.CheckTurn(ctx, task.WorkspaceID); err == nil {
+			err = s.Leases.Use(ctx, task, true, keep)
+		}
+	}
+	if !errors.Is(err, ErrNotFound) {
+		return r, err
+	}
+	// The sandbox was killed or its task deleted meanwhile, and the pod has nothing to stay for.
+	if err := s.Leases.Pause(ctx, task); err != nil {
+		return r, err
+	}
+	if _, err := s.read(ctx, task.TaskID); err != nil {
+		return r, err
+	}
+	return r, lease.ErrClosed
+}
