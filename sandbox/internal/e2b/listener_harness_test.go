@@ -141,7 +141,8 @@ func (b *testSandbox) request(
 
 // exchange sends a request, and reads the answer. header is names and values in turn, and may have Host.
 func exchange(
-	t *testing.T, send func(*http.Request) (*http.Response, error), method, url string, body io.Reader, header ...string,
+	t *testing.T, send func(*http.Request) (*http.Response, error),
+	method, url string, body io.Reader, header ...string,
 ) (*http.Response, string) {
 	t.Helper()
 	request, err := http.NewRequestWithContext(t.Context(), method, url, body)

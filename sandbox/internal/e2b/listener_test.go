@@ -58,9 +58,10 @@ func TestTheListenerAnswersAsTheSDKExpects(t *testing.T) {
 		"the traffic token": {"/health", []string{
 			idHeader, running.ID, accessTokenHeader, l.TrafficToken(running.ID),
 		}, 401, accessTokenHeader},
-		"a header on another's host": {"/health", append(named(running, running), "Host", paused.host(envdPort)), 401, ""},
+		"on another's host": {"/health", append(named(running, running), "Host", paused.host(envdPort)), 401, ""},
 	} {
-		if response, text := l.get(t, c.path, c.header...); response.StatusCode != c.status || !strings.Contains(text, c.text) {
+		response, text := l.get(t, c.path, c.header...)
+		if response.StatusCode != c.status || !strings.Contains(text, c.text) {
 			t.Errorf("%s: got %d %s, want %d with %q", name, response.StatusCode, text, c.status, c.text)
 		}
 	}
@@ -78,7 +79,8 @@ func TestTheListenerAnswersAsTheSDKExpects(t *testing.T) {
 	const asked = "authorization,e2b-sandbox-id,x-access-token"
 	response, _ := exchange(t, http.DefaultTransport.RoundTrip, http.MethodOptions, l.URL+"/files", nil,
 		"Access-Control-Request-Method", "POST", "Access-Control-Request-Headers", asked)
-	if h := response.Header; h.Get("Access-Control-Allow-Origin") != "*" || h.Get("Access-Control-Allow-Headers") != asked {
+	h := response.Header
+	if h.Get("Access-Control-Allow-Origin") != "*" || h.Get("Access-Control-Allow-Headers") != asked {
 		t.Errorf("a preflight got %d %v", response.StatusCode, h)
 	}
 }
@@ -130,7 +132,8 @@ func TestAStreamIsKeptAliveCountedAndEndedWithItsSandbox(t *testing.T) {
 	for first.Receive() {
 		continue
 	}
-	if err := first.Err(); connect.CodeOf(err) != connect.CodeUnavailable || !strings.Contains(err.Error(), "was not found") {
+	err := first.Err()
+	if connect.CodeOf(err) != connect.CodeUnavailable || !strings.Contains(err.Error(), "was not found") {
 		t.Errorf("after a pause: %v", err)
 	}
 }
@@ -151,7 +154,7 @@ func TestAWorkspacesSandboxesShareAQuota(t *testing.T) {
 }
 
 func FuzzAHostNamesOnePortOfOneSandbox(f *testing.F) {
-	for _, host := range []string{"80-a." + testDomain, "080-a." + testDomain, "1-a.b." + testDomain, "-.", "[::1]:80"} {
+	for _, host := range []string{"80-a." + testDomain, "080-a." + testDomain, "1-a.b." + testDomain, "-.", "[::1]:1"} {
 		f.Add(host)
 	}
 	f.Fuzz(func(t *testing.T, host string) {

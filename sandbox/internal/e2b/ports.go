@@ -18,7 +18,8 @@ import (
 
 const (
 	portDialTimeout = 30 * time.Second
-	// portIdleTimeout is below the 5 s for which Node and uvicorn keep a connection, so no request meets one as it closes.
+	// portIdleTimeout is below the 5 s for which Node and uvicorn keep a connection,
+	// so that no request meets one as it closes.
 	portIdleTimeout = 4 * time.Second
 )
 

@@ -159,7 +159,8 @@ func TestAPortStreamsBothWaysUntilItsSandboxEnds(t *testing.T) {
 
 	socket, _, err := websocket.Dial(t.Context(), box.Listener.URL+"/socket", &websocket.DialOptions{
 		Host: box.host(app), HTTPHeader: http.Header{
-			"Origin": {"https://" + box.host(app)}, "Cookie": {trafficTokenName + "=" + box.Listener.TrafficToken(box.ID)},
+			"Origin": {"https://" + box.host(app)},
+			"Cookie": {trafficTokenName + "=" + box.Listener.TrafficToken(box.ID)},
 		},
 	})
 	if err != nil {

@@ -96,7 +96,9 @@ func handleServerStream[Request, Response any](
 	s *Server, mux *http.ServeMux, procedure string, keepAlive *Response,
 	serve func(ctx context.Context, request *Request, send func(*Response) error) error,
 ) {
-	handler := func(ctx context.Context, request *connect.Request[Request], stream *connect.ServerStream[Response]) error {
+	handler := func(
+		ctx context.Context, request *connect.Request[Request], stream *connect.ServerStream[Response],
+	) error {
 		return s.serveStream(ctx, request.Header(), func(ctx context.Context) error {
 			send, stop := withKeepAlive(stream.Send, keepAlive, keepAliveInterval(request.Header()))
 			defer stop()
