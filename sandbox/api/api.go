@@ -42,12 +42,14 @@ type API struct {
 	Stopping context.Context
 
 	// inline bounds the bytes of the bodies with inline files that are in memory at once.
-	inline *semaphore.Weighted
+	inline  *semaphore.Weighted
+	sockets *socketCounts
 }
 
 // Register adds the routes.
 func (a *API) Register(router gin.IRouter) {
 	a.inline = semaphore.NewWeighted(2 * maxInlineBody)
+	a.sockets = &socketCounts{open: map[string]int{}}
 	s := a.Settings
 	router.GET("/runtime/manifest", a.handle(http.StatusServiceUnavailable, "runtime_manifest_unavailable", a.manifest))
 
@@ -60,6 +62,10 @@ func (a *API) Register(router gin.IRouter) {
 	control := rest.RequireBearerIfSent(s.ControlSecret, "SANDBOX_CONTROL_AUTH_SECRET", a.executionsAreOpen())
 	routes.POST("/execute", control, a.handle(http.StatusInternalServerError, "execution_failed", a.execute))
 	routes.DELETE("/workflow/:id", control, a.handle(http.StatusInternalServerError, "cleanup_failed", a.deleteWorkflow))
+
+	sockets := routes.Group("", rest.RequireBearer(s.ControlSecret, "SANDBOX_CONTROL_AUTH_SECRET"))
+	sockets.GET("/shell", a.handle(http.StatusBadGateway, "shell_failed", a.shell))
+	sockets.GET("/port", a.handle(http.StatusBadGateway, "port_failed", a.forwardPort))
 
 	file := rest.RequireBearer(s.FileSecret, "SANDBOX_FILE_AUTH_SECRET")
 	fileIfSent := rest.RequireBearerIfSent(s.FileSecret, "SANDBOX_FILE_AUTH_SECRET", a.filesAreOpen())
