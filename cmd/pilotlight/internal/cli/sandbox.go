@@ -16,7 +16,7 @@ import (
 
 func (a *app) sandboxCommand() *cobra.Command {
 	cmd := group("sandbox", "Run commands in sandboxes, and move their files",
-		a.sandboxRun(), a.sandboxList(), a.sandboxDelete(),
+		a.sandboxRun(), a.sandboxShell(), a.sandboxPortForward(), a.sandboxList(), a.sandboxDelete(),
 		a.sandboxCopy(), a.sandboxListFiles(), a.sandboxCat(), a.sandboxRemove())
 	cmd.Aliases = []string{"sandboxes"}
 	cmd.PersistentFlags().StringVarP(&a.workspace, "workspace", "w", "",

@@ -47,6 +47,7 @@ Commands of one task share the files in /workspace. Without --task, the sandbox 
 A pipe or a file on standard input is read to its end, up to 1 MiB, and given to the command.`,
 		Example: `  pilotlight sandbox run -- python3 -c 'print(6 * 7)'
   pilotlight sandbox run --task report -- 'date | tee now.txt'
+  pilotlight sandbox run --template python --no-internet -- python3 untrusted.py
   git diff | pilotlight sandbox run --task fix --cwd repo -- git apply
   pilotlight sandbox run --task fix --cwd repo --env NPM_TOKEN --keep-end -- npm test`,
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -56,14 +57,7 @@ A pipe or a file on standard input is read to its end, up to 1 MiB, and given to
 			} else if cmd.Flags().Changed("stdin") {
 				f.stdin = stdinNever
 			}
-			code, err := a.run(cmd.Context(), f)
-			switch {
-			case err != nil:
-				return exit{runFailed, err}
-			case code != 0:
-				return exit{code: code}
-			}
-			return nil
+			return exitWith(a.run(cmd.Context(), f))
 		},
 	}
 	// What follows the program's name is the program's, even without --.
@@ -78,7 +72,31 @@ A pipe or a file on standard input is read to its end, up to 1 MiB, and given to
 	flags.BoolVarP(&stdin, "stdin", "i", false,
 		"wait for standard input however long it takes; --stdin=false never reads it")
 	_ = cmd.RegisterFlagCompletionFunc("task", a.completeTasks) // It fails only for an unknown flag.
+	addChoiceFlags(cmd, &f.command.Choice)
 	return cmd
+}
+
+func addChoiceFlags(cmd *cobra.Command, choice *client.Choice) {
+	cmd.Flags().Var(filled{&choice.Template}, "template", "the template of a new task; a task keeps its first")
+	cmd.Flags().BoolVar(&choice.NoInternet, "no-internet", false, "turn the internet off for a new task, for good")
+}
+
+// exitWith ends the program with the exit code of what ran in a sandbox.
+func exitWith(code int, err error) error {
+	switch {
+	case err != nil:
+		return exit{runFailed, err}
+	case code != 0:
+		return exit{code: code}
+	}
+	return nil
+}
+
+// deleteTemporary ends the sandbox of a task that the user did not name, even after an interrupt.
+func (a *app) deleteTemporary(ctx context.Context, api *client.Client, task client.Task) {
+	if err := api.DeleteSandbox(context.WithoutCancel(ctx), task); err != nil {
+		a.say("note: the sandbox of %s stays until it has been idle for a while: %v", task.ID, err)
+	}
 }
 
 // script quotes words for bash. A single word is a script already.
@@ -117,11 +135,7 @@ func (a *app) run(ctx context.Context, f runFlags) (exitCode int, err error) {
 		a.say("warning: %s", warning)
 	}
 	if f.task == "" {
-		defer func() {
-			if err := api.DeleteSandbox(cleanup, task); err != nil {
-				a.say("note: the sandbox of %s stays until it has been idle for a while: %v", task.ID, err)
-			}
-		}()
+		defer a.deleteTemporary(ctx, api, task)
 	}
 
 	progress := output.StartProgress(a.Err, "waiting for a sandbox")

@@ -85,3 +85,22 @@ func TestRunCancelsWhatAnOlderManagerTookWithoutItsFields(t *testing.T) {
 		t.Error("the execution was not cancelled")
 	}
 }
+
+func TestRunAsksForATemplateAndTrustsOnlyAManagerThatConfirmsIt(t *testing.T) {
+	for answer, want := range map[string]int{
+		`"template": "py", "no_internet": true`: 0, `"template": "py"`: 125, `"no_internet": true`: 125,
+	} {
+		env := serve(t, func(w http.ResponseWriter, r *http.Request) {
+			if r.Method != http.MethodPost {
+				fmt.Fprint(w, "event: end\ndata: {\"status\": \"completed\", \"result\": {}}\n\n")
+				return
+			}
+			body, _ := io.ReadAll(r.Body)
+			if !strings.Contains(string(body), `"no_internet":true,"task_id":"t","template":"py"`) {
+				t.Errorf("it sent %s", body)
+			}
+			fmt.Fprintf(w, `{"id": "1", %s}`, answer)
+		})
+		expect(t, run(t, env, "", strings.Fields("sandbox run -t t --template py --no-internet ls")...), want, "")
+	}
+}

@@ -12,6 +12,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"regexp"
 	"strings"
 	"sync"
 	"time"
@@ -31,6 +32,9 @@ const (
 	maxAnswerBytes = 64 << 20
 	maxErrorBytes  = 64 << 10
 )
+
+// laterSandboxRoute matches the paths that the first release lacks.
+var laterSandboxRoute = regexp.MustCompile(`/sandbox/(stored/|shell$|port$)`)
 
 // Secrets returns the value of a secret setting.
 type Secrets func(ctx context.Context, name string) (string, error)
@@ -180,7 +184,7 @@ func (c *Client) refusal(response *http.Response, secret string) *Error {
 			"an admin of the workspace makes a new one with `pilotlight key create`"
 	case response.StatusCode == http.StatusUnauthorized && secret != "":
 		body.Message = secret + " was refused; set it to the installation's, or unset PILOTLIGHT_URL to read it from the cluster"
-	case body.Message == "no such route" && strings.Contains(response.Request.URL.Path, "/sandbox/stored/"):
+	case body.Message == "no such route" && laterSandboxRoute.MatchString(response.Request.URL.Path):
 		body.Message = "sandboxes are off, or the installation is older than this CLI; check the chart's sandboxes.enabled"
 	case body.Message == "no such route" && strings.Contains(response.Request.URL.Path, "/sandbox/"):
 		body.Message = "sandboxes are off; set the chart's sandboxes.enabled"

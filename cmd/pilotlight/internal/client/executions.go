@@ -26,8 +26,8 @@ const (
 	maxEventBytes = 7 * protocol.MaxOutputBytes
 )
 
-var errOldManager = errors.New("the manager is of an earlier release, which ignores --cwd, --env, --keep-end and " +
-	"standard input; the command may have started without them, and is cancelled")
+var errOldManager = errors.New("the manager is of an earlier release, which ignores --template, --no-internet, " +
+	"--cwd, --env, --keep-end and standard input; the command may have started without them, and is cancelled")
 
 // Execution is one run of a command.
 type Execution struct {
@@ -64,6 +64,7 @@ type Command struct {
 	Stdin         []byte
 	Environment   map[string]string
 	KeepOutputEnd bool
+	Choice        Choice
 }
 
 // options is what a record tells of the fields that the first release ignores.
@@ -76,7 +77,7 @@ type options struct {
 
 // Execute queues a command.
 func (c *Client) Execute(ctx context.Context, task Task, command Command) (Execution, error) {
-	body, _ := json.Marshal(map[string]any{ // Text and numbers always encode.
+	fields := map[string]any{
 		"workspace_id": task.WorkspaceID, "task_id": task.ID,
 		"command": map[string]any{
 			"command_body": command.Script, "timeout_seconds": int64((command.Timeout + time.Second - 1) / time.Second),
@@ -84,16 +85,22 @@ func (c *Client) Execute(ctx context.Context, task Task, command Command) (Execu
 			"stdout_max_bytes": protocol.MaxOutputBytes, "stderr_max_bytes": protocol.MaxOutputBytes,
 			"keep_output_end": command.KeepOutputEnd,
 		},
-	})
+	}
+	if command.Choice != (Choice{}) {
+		fields["template"], fields["no_internet"] = command.Choice.Template, command.Choice.NoInternet
+	}
+	body, _ := json.Marshal(fields) // Text and numbers always encode.
 	var queued struct {
 		Execution
+		Choice
 		Command options
 	}
 	create := onExecution(http.MethodPost, "", task, token.Request{Scope: token.Create, Body: body})
 	if err := c.do(ctx, create, &queued); err != nil {
 		return Execution{}, err
 	}
-	if queued.Command != (options{command.Cwd, command.KeepOutputEnd, len(command.Stdin), len(command.Environment)}) {
+	sent := options{command.Cwd, command.KeepOutputEnd, len(command.Stdin), len(command.Environment)}
+	if queued.Command != sent || queued.Choice != command.Choice {
 		return Execution{}, errors.Join(errOldManager, c.Cancel(ctx, task, queued.ID))
 	}
 	return queued.Execution, nil
