@@ -7,7 +7,9 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"net"
 	"os"
+	"strconv"
 
 	"github.com/gin-gonic/gin"
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -106,9 +108,23 @@ func serve(ctx context.Context) error {
 		if err := m.start(ctx); err != nil {
 			return err
 		}
-		return httpserve.Run(ctx, m.log, settings.Server.Address(), settings.Server.DrainTimeout, m.router)
+		return m.listen(ctx)
 	})
 	return m.loops.Wait()
+}
+
+// listen serves the API and the sandbox listener until both have drained. Neither serves anything of the other's,
+// so a sandbox's pages never share the API's origin.
+func (m *manager) listen(ctx context.Context) error {
+	server := m.settings.Server
+	listeners, ctx := errgroup.WithContext(ctx)
+	listeners.Go(func() error { return httpserve.Run(ctx, m.log, server.Address(), server.DrainTimeout, m.router) })
+	if port := m.settings.Sandboxes.Live.ListenerPort; port != 0 && m.sandboxes != nil {
+		address := net.JoinHostPort(server.Host, strconv.Itoa(port))
+		handler := httpserve.AllPaths{Handler: m.sandboxes.Listener()}
+		listeners.Go(func() error { return httpserve.Run(ctx, m.log, address, server.DrainTimeout, handler) })
+	}
+	return listeners.Wait()
 }
 
 func (m *manager) start(ctx context.Context) error {
