@@ -197,7 +197,7 @@ func TestALiveSandboxIsNeverIdleAndOutlivesAManagerAndItsPod(t *testing.T) {
 	expect(t, "the last file", w.read(id, "last"), "words")
 
 	must(t, w.Release(t.Context(), w.podOf(id).Sandbox))
-	expect(t, "a connect after the pod's loss", second.do(id, "connect", nil), "201")
+	expect(t, "a connect after the pod's loss", second.do(id, "connect", nil), "Lost: any changes since")
 	expect(t, "the first file", w.read(id, "note"), "from the background")
 }
 
@@ -209,6 +209,11 @@ func TestAnOpenSandboxNeedsNoDatabaseAndCommitsWhenTold(t *testing.T) {
 	w.write(id, "note", "told")
 	c.live.Changed(id)
 	eventually(t, "a commit", func() bool { return c.stored(id, "note") == "200 told" })
+	eventually(t, "a scan that needs nothing of S3", func() bool {
+		w.s3.Calls()
+		must(t, c.api.Leases.CommitChanges(t.Context(), taskOf("a", id)))
+		return len(w.s3.Calls()) == 0
+	})
 	c.pool.Close()
 	must(t, c.open(id).Pod.Assign(t.Context()))
 }
@@ -312,6 +317,26 @@ func TestARepeatedOrAbandonedCreateLeaksNoSandbox(t *testing.T) {
 	expect(t, "the abandoned create", answer, "canceled")
 	w.awaitPods(0)
 	eventually(t, "its rows to go", func() bool { return c.count("stored_tasks")+c.count("leases") == 0 })
+}
+
+func TestAnAbandonedConnectRestoresTheFilesAndLeavesTheSandboxPaused(t *testing.T) {
+	w := newLiveWorld(t, 1)
+	c := w.client()
+	id := c.create(nil)
+	w.write(id, "note", "kept")
+	expect(t, "a pause", c.do(id, "pause", nil), "204")
+	ctx, leave := context.WithCancel(t.Context())
+	w.s3.Intercept(func(rw http.ResponseWriter, r *http.Request, server http.Handler) {
+		leave()
+		server.ServeHTTP(rw, r)
+	})
+	_, _, err := c.live.Connect(ctx, id, time.Second, "")
+	expect(t, "the connect", err, "canceled")
+	expect(t, "the sandbox", c.info(id), `"state":"paused"`)
+	expect(t, "the file", w.read(id, "note"), "kept")
+	expect(t, "the next connect", c.do(id, "connect", nil), "201")
+	_, claims := w.snapshot()
+	expect(t, "the claims", len(claims), "2")
 }
 
 func TestACreateWaitsBehindAWorkspaceWithFewerPodsAndForAnUpgrade(t *testing.T) {

@@ -1044,7 +1044,9 @@ paths:
                 autoResume: {type: object, properties: {enabled: *boolean}}
       responses:
         "201": &e2bConnection
-          description: The sandbox runs, and these tokens open it on the sandbox listener.
+          description: >
+            The sandbox runs, and these tokens open it on the sandbox listener. If it was resumed after the loss of its
+            pod, warning says what went with that.
           content:
             application/json:
               schema:

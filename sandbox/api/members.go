@@ -1,36 +1,19 @@
 package api
 
 import (
-	"slices"
-
 	"github.com/gin-gonic/gin"
 
 	"github.com/agentarea/pilotlight/internal/access"
 	"github.com/agentarea/pilotlight/internal/rest"
 	"github.com/agentarea/pilotlight/sandbox/execution"
+	"github.com/agentarea/pilotlight/sandbox/internal/member"
 	"github.com/agentarea/pilotlight/sandbox/workspace"
 )
 
 // A request reaches storage only by its task, and gets that here, where a member is kept to its own workspaces.
 
-// ownWorkspace is rest.Workspace for sandboxes. A command can do anything, and no rule about instances or tools
-// could hold it back, so only a grant without rules counts.
 func ownWorkspace(c *gin.Context, role access.Role, asked string) (string, error) {
-	id, err := rest.Workspace(c, role, asked)
-	caller := rest.Caller(c)
-	unruled := func(g access.Grant) bool {
-		return g.Workspace == id && g.Role.Includes(role) && len(g.Rules.Instances) == 0 && !g.Rules.RestrictTools()
-	}
-	switch {
-	case err != nil || !caller.IsMember():
-		return id, err
-	case id == workflowWorkspace:
-		return "", rest.Forbidden("the sandboxes of this workspace are those of the platform's oldest callers")
-	case !slices.ContainsFunc(caller.Grants, unruled):
-		return "", rest.Forbidden("rules for instances or tools cannot bind a sandbox, so whoever has any is refused; " +
-			"use a key that has none")
-	}
-	return id, nil
+	return member.Workspace(c, role, asked)
 }
 
 // ownTask returns the task that a request names, if the caller has the route's role for it.

@@ -19,13 +19,14 @@ import (
 	"github.com/agentarea/pilotlight/config"
 	"github.com/agentarea/pilotlight/internal/labels"
 	"github.com/agentarea/pilotlight/sandbox/execution"
+	"github.com/agentarea/pilotlight/sandbox/internal/member"
 	"github.com/agentarea/pilotlight/sandbox/lease"
 	"github.com/agentarea/pilotlight/sandbox/workspace"
 )
 
 const (
 	// workflowWorkspace has the tasks of the synchronous call, which names no workspace.
-	workflowWorkspace = "sandbox-execute"
+	workflowWorkspace = member.WorkflowWorkspace
 	// maxArgumentBytes bounds args and env together. Linux takes no longer string.
 	maxArgumentBytes = 128<<10 - 1
 	// maxInlineArtifacts bounds the content of all artifacts in one answer.

@@ -28,6 +28,8 @@ type connectionView struct {
 	Domain             string `json:"domain,omitempty"`
 	EnvdAccessToken    string `json:"envdAccessToken,omitempty"`
 	TrafficAccessToken string `json:"trafficAccessToken,omitempty"`
+	// Warning is ours, and the SDK drops it.
+	Warning string `json:"warning,omitempty"`
 }
 
 type sandboxView struct {
@@ -61,7 +63,7 @@ func (s *Server) sandboxView(sandbox live.Sandbox) sandboxView {
 	view := sandboxView{
 		connectionView: connectionView{
 			SandboxID: sandbox.ID, TemplateID: sandbox.Template, Alias: sandbox.Template, ClientID: "pilotlight",
-			EnvdVersion: envdVersion, Domain: s.Settings.Live.Domain,
+			EnvdVersion: envdVersion, Domain: s.Settings.Live.Domain, Warning: sandbox.Warning,
 		},
 		State: sandbox.State, StartedAt: sandbox.StartedAt.UTC(), EndAt: sandbox.EndAt.UTC(), Metadata: sandbox.Metadata,
 		CPUCount: wholeCPUs(milliCPU), MemoryMB: memory >> 20, DiskSizeMB: s.Settings.Workspace.DiskBytes >> 20,

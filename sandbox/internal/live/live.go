@@ -61,6 +61,8 @@ type Sandbox struct {
 	NoInternet bool
 	// Machine is its pod, or the last one that it had.
 	Machine provider.Sandbox
+	// Warning says what was lost with its last pod. Only the call that resumes it returns one.
+	Warning string
 }
 
 // Task returns the task that has the sandbox's files.

@@ -9,8 +9,11 @@ import (
 	"github.com/agentarea/pilotlight/sandbox/lease"
 )
 
-// minAutoResumeTimeout is the least that a sandbox runs once a request has resumed it.
-const minAutoResumeTimeout = 5 * time.Minute
+const (
+	// minAutoResumeTimeout is the least that a sandbox runs once a request has resumed it.
+	minAutoResumeTimeout = 5 * time.Minute
+	restoreTimeout       = 30 * time.Minute
+)
 
 // PauseError means that a pause has failed, and has changed nothing.
 type PauseError struct{ Cause error }
@@ -43,14 +46,16 @@ func (s *Sandboxes) Pause(ctx context.Context, id string) error {
 			return ErrPaused
 		}
 		// Saving may take longer than the sandbox has left, and the timeout would erase what is being saved.
-		if err := s.setAutoPause(ctx, id, true); err != nil {
-			return err
-		}
-		defer func() {
-			if err := s.setAutoPause(ctx, id, r.AutoPause); err != nil {
-				s.Log.Warn("a sandbox is left to pause at its timeout", "sandbox", id, "error", err)
+		if !r.AutoPause {
+			if err := s.setAutoPause(ctx, id, true); err != nil {
+				return err
 			}
-		}()
+			defer func() {
+				if err := s.setAutoPause(ctx, id, false); err != nil && !errors.Is(err, ErrNotFound) {
+					s.Log.Warn("a sandbox is left to pause at its timeout", "sandbox", id, "error", err)
+				}
+			}()
+		}
 		// This first save spares the processes, so that the sandbox is as it was if the files cannot be saved.
 		switch err := s.Leases.SaveAll(ctx, r.Machine); {
 		case lease.IsLost(err):
@@ -64,8 +69,8 @@ func (s *Sandboxes) Pause(ctx context.Context, id string) error {
 }
 
 func (s *Sandboxes) setAutoPause(ctx context.Context, id string, pause bool) error {
-	_, err := s.DB.Exec(ctx, `
-		UPDATE pilotlight.live_sandboxes SET auto_pause = $2 WHERE id = $1 AND auto_pause <> $2 AND `+isListed, id, pause)
+	_, err := s.one(ctx, `
+		UPDATE pilotlight.live_sandboxes SET auto_pause = $2 WHERE id = $1 AND `+isListed+` RETURNING `+columns, id, pause)
 	return err
 }
 
@@ -102,7 +107,11 @@ func (s *Sandboxes) Connect(ctx context.Context, id string, timeout time.Duratio
 		if resumed = r.State == StatePaused; resumed {
 			r, err = s.resume(ctx, r, timeout, keyID)
 		}
+		if err != nil {
+			return err
+		}
 		connected = r.Sandbox
+		_, err = s.remember(r) // This replica may not have heard yet that the last pod is gone.
 		return err
 	})
 	return connected, resumed, err
@@ -150,12 +159,25 @@ func (s *Sandboxes) resume(ctx context.Context, r record, timeout time.Duration,
 	if _, err := s.openEnv(r); err != nil {
 		return r, err
 	}
+	// A restore goes on if the caller leaves, so that the next attempt finds it done, however long it takes.
+	// But then the sandbox stays paused: a timeout that nobody knows of could erase it.
+	caller := ctx
+	ctx, stop := s.detach(ctx)
+	defer stop()
+	ctx, cancel := context.WithTimeout(ctx, restoreTimeout)
+	defer cancel()
 	task := r.Task()
 	keep := func(hold *lease.Hold) (err error) {
+		if err := context.Cause(caller); err != nil {
+			return err
+		}
 		r, err = s.one(ctx, `
 			UPDATE pilotlight.live_sandboxes SET lease = $1, pod = $2, started_at = now(), end_at = now() + $4, key_id = $5
 			WHERE id = $3 AND NOT killed AND EXISTS (SELECT FROM `+openLease+`) RETURNING `+columns,
 			hold.Sandbox.LeaseID, hold.Sandbox, task.TaskID, timeout, keyID)
+		if err == nil {
+			r.Warning = s.reportLoss(ctx, hold)
+		}
 		return err
 	}
 	err := s.Leases.Use(ctx, task, false, keep)
@@ -175,4 +197,20 @@ func (s *Sandboxes) resume(ctx context.Context, r record, timeout time.Duration,
 		return r, err
 	}
 	return r, lease.ErrClosed
+}
+
+// reportLoss logs and returns what the task's earlier pods took with them, if anything.
+func (s *Sandboxes) reportLoss(ctx context.Context, hold *lease.Hold) string {
+	replacement, _ := hold.Replacement(ctx) // If this fails, the next resumption tells.
+	if replacement == nil {
+		return ""
+	}
+	_ = hold.MarkReported(ctx, replacement) // If this fails, the next resumption tells again.
+	if len(replacement.Lost)+len(replacement.Missing)+len(replacement.Outdated) == 0 {
+		return ""
+	}
+	task := hold.Sandbox.Task
+	s.Log.Warn("resumed a sandbox whose last pod was not saved",
+		"workspace", task.WorkspaceID, "sandbox", task.TaskID, "reason", replacement.Reason)
+	return replacement.String()
 }
