@@ -10,7 +10,7 @@ import (
 
 // registerMetrics runs before any chroot, which would hide the cgroup. The sampling ends with the process.
 func (s *server) registerMetrics(mux *http.ServeMux) {
-	usage := meter.Open("/sys/fs/cgroup")
+	usage := meter.OpenOwn()
 	go func() {
 		for range time.Tick(protocol.SampleInterval) {
 			if ready := s.sandbox.Load(); ready != nil && s.task.Load() != nil {

@@ -68,7 +68,20 @@ type Meter struct {
 	nextWalk  time.Time
 }
 
-// Open keeps the files of the cgroup that is mounted at dir open, so the Meter works after a chroot.
+// OpenOwn is Open for this process's cgroup.
+func OpenOwn() *Meter {
+	const mount = "/sys/fs/cgroup"
+	// Without a cgroup namespace, version 2 shows the whole machine there.
+	membership, _ := os.ReadFile("/proc/self/cgroup")
+	if path, onlyV2 := strings.CutPrefix(string(membership), "0::"); onlyV2 {
+		if m := Open(mount + strings.TrimSpace(path)); m.cpu.file != nil {
+			return m
+		}
+	}
+	return Open(mount)
+}
+
+// Open keeps the files of the cgroup at dir open, so the Meter works after a chroot.
 func Open(dir string) *Meter {
 	for _, layout := range layouts {
 		var counters []counter
