@@ -225,7 +225,7 @@ func TestATimeoutKillsOrPausesAndARequestResumesUntilTheKeyIsRevoked(t *testing.
 	for id, cause := range map[string]error{killed: live.ErrNotFound, paused: live.ErrPaused} {
 		running := c.open(id)
 		w.write(id, "note", "kept")
-		expect(t, "saving", c.call("GET", "/sandbox/stored/files"+query(taskOf("a", id))+"&save=true", nil, secret), "200")
+		must(t, c.api.Leases.Save(t.Context(), taskOf("a", id)))
 		expect(t, "a shorter timeout", c.do(id, "timeout", fields{"timeout": 1}), "204")
 		awaitGone(t, running, cause)
 	}

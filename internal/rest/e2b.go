@@ -15,6 +15,7 @@ func isE2B(c *gin.Context) bool { return strings.HasPrefix(c.Request.URL.Path, k
 func refuseUnknownE2B(c *gin.Context) {
 	if isE2B(c) {
 		Fail(c, http.StatusNotImplemented, "not_offered", "Pilotlight does not offer this part of E2B's API: "+
-			"it has no template builds, snapshots, forks, volumes, secrets or logs, and a sandbox's network cannot change")
+			"it has no template builds, snapshots, forks, volumes, secrets or logs, "+
+			"and a sandbox's network cannot change")
 	}
 }

@@ -76,7 +76,9 @@ func NewRouter(log *slog.Logger) *gin.Engine {
 		log.Error("handler panicked", "route", c.FullPath(), "cause", cause, "stack", string(debug.Stack()))
 		Fail(c, http.StatusInternalServerError, "internal_error", "the manager failed on this request; see its log")
 	}))
-	router.NoRoute(refuseUnknownE2B, func(c *gin.Context) { Fail(c, http.StatusNotFound, "not_found", "no such route") })
+	router.NoRoute(refuseUnknownE2B, func(c *gin.Context) {
+		Fail(c, http.StatusNotFound, "not_found", "no such route")
+	})
 	router.NoMethod(refuseUnknownE2B, func(c *gin.Context) {
 		Fail(c, http.StatusMethodNotAllowed, "method_not_allowed", "this route does not take "+c.Request.Method)
 	})

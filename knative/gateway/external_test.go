@@ -45,7 +45,9 @@ func externalTo(t *testing.T, manager http.HandlerFunc) string {
 
 func TestTheExternalListenerTakesE2BsHeaderOnlyOnItsRoutes(t *testing.T) {
 	t.Parallel()
-	external := externalTo(t, func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, r.Header.Get("Authorization")) })
+	external := externalTo(t, func(w http.ResponseWriter, r *http.Request) {
+		fmt.Fprint(w, r.Header.Get("Authorization"))
+	})
 	for _, c := range []struct{ path, key, want string }{
 		{"/e2b/v2/sandboxes", onlyKey, "200 Bearer " + onlyKey},
 		{"/e2b/v2/sandboxes", "e2b_0a", "200 Bearer " + onlyKey},

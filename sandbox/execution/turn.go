@@ -17,7 +17,8 @@ func (e *Executions) CheckTurn(ctx context.Context, workspaceID string) error {
 		WITH held AS NOT MATERIALIZED (
 			SELECT workspace_id, task_id FROM pilotlight.leases WHERE sandbox IS NOT NULL
 		), waiting AS (
-			SELECT workspace_id, waiting_for FROM pilotlight.executions e WHERE completed_at IS NULL AND status = 'queued'
+			SELECT workspace_id, waiting_for FROM pilotlight.executions e
+			WHERE completed_at IS NULL AND status = 'queued'
 				AND NOT EXISTS (SELECT FROM held WHERE (workspace_id, task_id) = (e.workspace_id, e.task_id))
 		)
 		SELECT EXISTS (SELECT FROM waiting WHERE strpos(waiting_for, $2) > 0) AND EXISTS (

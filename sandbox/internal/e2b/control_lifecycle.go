@@ -27,7 +27,8 @@ func (s *Server) createSandbox(c *gin.Context) error {
 	if err != nil {
 		return err
 	}
-	request.WorkspaceID, request.KeyID, request.RequestKey = workspaceID, callersKeyID(c), c.GetHeader("Idempotency-Key")
+	request.WorkspaceID, request.KeyID = workspaceID, callersKeyID(c)
+	request.RequestKey = c.GetHeader("Idempotency-Key")
 	if !idempotencyKeySyntax.MatchString(request.RequestKey) {
 		return rest.Invalid("Idempotency-Key", "must be at most 255 ASCII characters, without spaces")
 	}
@@ -62,7 +63,7 @@ func (s *Server) resumeSandbox(c *gin.Context, sandbox live.Sandbox) error {
 	case err != nil:
 		return err
 	case sandbox.State == live.StateRunning:
-		return &rest.Error{Code: http.StatusConflict, Slug: "sandbox_running", Message: "the sandbox is running already"}
+		return &rest.Error{Code: http.StatusConflict, Slug: "sandbox_running", Message: "the sandbox is running"}
 	case body.AutoPause != nil && *body.AutoPause && !sandbox.AutoPause:
 		return optionNotOffered("autoPause", "it can be asked for only when a sandbox is created")
 	}

@@ -133,14 +133,15 @@ func (b newSandboxBody) request(settings config.Live) (live.Request, error) {
 	noInternet := b.AllowInternetAccess != nil && !*b.AllowInternetAccess || len(b.Network.DenyOut) > 0
 	return live.Request{
 		Choice: lease.Choice{Template: b.TemplateID, NoInternet: noInternet}, Metadata: b.Metadata, Env: b.EnvVars,
-		Public: b.Network.AllowPublicTraffic, AutoPause: b.AutoPause, AutoResume: b.AutoResume.Enabled, Timeout: timeout,
+		Public: b.Network.AllowPublicTraffic, AutoPause: b.AutoPause, AutoResume: b.AutoResume.Enabled,
+		Timeout: timeout,
 	}, nil
 }
 
 func (b newSandboxBody) checkOffered(settings config.Live) error {
 	const (
 		onOrOff = "a sandbox has its template's network, or with allowInternetAccess: false none"
-		asItIs  = "requests reach a port as plain HTTP, with the host name that they came with"
+		asItIs  = "requests reach a port as plain HTTP, with the host name localhost:PORT"
 	)
 	n := b.Network
 	for _, option := range []struct {

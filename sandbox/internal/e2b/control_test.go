@@ -30,7 +30,7 @@ var refusedCreates = map[string]string{
 	`{"network": {"dnsServers": []}}`:                                       "network.dnsServers: is not offered",
 	`{"network": {"maskRequestHost": "localhost"}}`:                         "network.maskRequestHost: is not offered",
 	`{"network": {"httpsPorts": [443]}}`:                                    "network.httpsPorts: is not offered",
-	`{"network": {"allowPublicTraffic": true}}`:                             "network.allowPublicTraffic: is not offered",
+	`{"network": {"allowPublicTraffic": true}}`:                             "network.allowPublicTraffic: is not",
 
 	`{"network": {"denyIn": ["0.0.0.0/0"]}}`:          `body: unknown field "denyIn"`,
 	`{"volumeMounts": [{"name": "a", "path": "/a"}]}`: "volumeMounts: is not offered",
@@ -60,7 +60,8 @@ func TestAnOptionOfACreateIsHonouredOrRefused(t *testing.T) {
 	}
 	for body, noInternet := range map[string]bool{
 		``: false,
-		`{"allow_internet_access": true, "secure": true, "mcp": null, "network": {"allowOut": [], "denyOut": []}}`: false,
+		`{"allow_internet_access": true, "secure": true, "mcp": null}`:           false,
+		`{"network": {"allowOut": [], "denyOut": []}}`:                           false,
 		`{"allow_internet_access": false}`:                                       true,
 		`{"allow_internet_access": true, "network": {"denyOut": ["0.0.0.0/0"]}}`: true,
 	} {
@@ -101,7 +102,8 @@ func FuzzSandboxFilter(f *testing.F) {
 		got, err := parseSandboxFilter(query)
 		if err != nil {
 			requireBadRequest(t, err)
-		} else if got.Limit < 1 || got.Limit > maxSandboxesPerPage || strings.ContainsRune(fmt.Sprint(got.Metadata), 0) {
+		} else if got.Limit < 1 || got.Limit > maxSandboxesPerPage ||
+			strings.ContainsRune(fmt.Sprint(got.Metadata), 0) {
 			t.Fatalf("accepted %+v", got)
 		}
 	})

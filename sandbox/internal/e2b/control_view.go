@@ -65,7 +65,8 @@ func (s *Server) sandboxView(sandbox live.Sandbox) sandboxView {
 			SandboxID: sandbox.ID, TemplateID: sandbox.Template, Alias: sandbox.Template, ClientID: "pilotlight",
 			EnvdVersion: envdVersion, Domain: s.Settings.Live.Domain, Warning: sandbox.Warning,
 		},
-		State: sandbox.State, StartedAt: sandbox.StartedAt.UTC(), EndAt: sandbox.EndAt.UTC(), Metadata: sandbox.Metadata,
+		State: sandbox.State, StartedAt: sandbox.StartedAt.UTC(), EndAt: sandbox.EndAt.UTC(),
+		Metadata: sandbox.Metadata,
 		CPUCount: wholeCPUs(milliCPU), MemoryMB: memory >> 20, DiskSizeMB: s.Settings.Workspace.DiskBytes >> 20,
 	}
 	// A template that has been removed tells nothing.

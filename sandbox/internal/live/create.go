@@ -141,9 +141,9 @@ func (s *Sandboxes) start(ctx context.Context, task workspace.Task, request Requ
 			SELECT id, $2, $3, $4, $5, $6, coalesce($7::jsonb, '{}'), $8,
 				$9, $10, $11, $12, now() + $12, $13, nullif($14, ''), $15
 			FROM `+openLease+` RETURNING `+columns,
-			pod.LeaseID, pod, task.TaskID, task.WorkspaceID, template.Name, request.Choice.NoInternet, request.Metadata, env,
-			request.Public, request.AutoPause, request.AutoResume, request.Timeout, request.KeyID, request.RequestKey,
-			s.digestOf(request))
+			pod.LeaseID, pod, task.TaskID, task.WorkspaceID, template.Name, request.Choice.NoInternet,
+			request.Metadata, env, request.Public, request.AutoPause, request.AutoResume, request.Timeout,
+			request.KeyID, request.RequestKey, s.digestOf(request))
 		if errors.Is(err, ErrNotFound) {
 			return lease.ErrClosed
 		}
@@ -171,6 +171,7 @@ func (s *Sandboxes) discard(ctx context.Context, task workspace.Task) {
 		err = s.Storage.Forget(ctx, task)
 	}
 	if err != nil {
-		s.Log.Warn("cannot undo a create; its pod ends when it is idle or times out", "sandbox", task.TaskID, "error", err)
+		s.Log.Warn("cannot undo a create; its pod ends when it is idle or times out",
+			"sandbox", task.TaskID, "error", err)
 	}
 }

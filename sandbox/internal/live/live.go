@@ -30,8 +30,8 @@ var (
 	// ErrPaused means that the sandbox has no pod until it is resumed.
 	ErrPaused = errors.New("the sandbox is paused")
 	// ErrUpgrading means that a manager is alive which would release a running sandbox as idle.
-	ErrUpgrading = errors.New("no sandbox can be created or resumed while a manager of an earlier release is running; " +
-		"try again when the upgrade has finished")
+	ErrUpgrading = errors.New("no sandbox can be created or resumed " +
+		"while a manager of an earlier release is running; try again when the upgrade has finished")
 	// ErrUnsupported means that the installation's provider has no live sandboxes.
 	ErrUnsupported = errors.New("these sandboxes need the provider kubernetes, and this installation has opensandbox")
 )

@@ -70,7 +70,8 @@ func (s *Sandboxes) Pause(ctx context.Context, id string) error {
 
 func (s *Sandboxes) setAutoPause(ctx context.Context, id string, pause bool) error {
 	_, err := s.one(ctx, `
-		UPDATE pilotlight.live_sandboxes SET auto_pause = $2 WHERE id = $1 AND `+isListed+` RETURNING `+columns, id, pause)
+		UPDATE pilotlight.live_sandboxes SET auto_pause = $2 WHERE id = $1 AND `+isListed+` RETURNING `+columns,
+		id, pause)
 	return err
 }
 
@@ -172,7 +173,8 @@ func (s *Sandboxes) resume(ctx context.Context, r record, timeout time.Duration,
 			return err
 		}
 		r, err = s.one(ctx, `
-			UPDATE pilotlight.live_sandboxes SET lease = $1, pod = $2, started_at = now(), end_at = now() + $4, key_id = $5
+			UPDATE pilotlight.live_sandboxes
+			SET lease = $1, pod = $2, started_at = now(), end_at = now() + $4, key_id = $5
 			WHERE id = $3 AND NOT killed AND EXISTS (SELECT FROM `+openLease+`) RETURNING `+columns,
 			hold.Sandbox.LeaseID, hold.Sandbox, task.TaskID, timeout, keyID)
 		if err == nil {

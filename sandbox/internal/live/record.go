@@ -16,7 +16,7 @@ import (
 	"github.com/agentarea/pilotlight/sandbox/workspace"
 )
 
-// The state machine. A row's state follows from its columns, so that whoever ends a lease, and the clock, change it too.
+// The state machine. A row's state follows from its columns, so the clock or a lease's end changes it too.
 //
 //	from      on                                             to
 //	          Create                                         running
@@ -47,7 +47,8 @@ type record struct {
 func scanRecord(row pgx.CollectableRow) (r record, err error) {
 	var running bool
 	err = row.Scan(&r.ID, &r.WorkspaceID, &r.Template, &r.NoInternet, &r.Metadata, &r.Public, &r.AutoPause,
-		&r.AutoResume, &r.Machine, &r.StartedAt, &r.EndAt, &running, &r.left, &r.sealedEnv, &r.timeout, &r.keyID, &r.digest)
+		&r.AutoResume, &r.Machine, &r.StartedAt, &r.EndAt, &running, &r.left,
+		&r.sealedEnv, &r.timeout, &r.keyID, &r.digest)
 	r.State = StatePaused
 	if running {
 		r.State = StateRunning

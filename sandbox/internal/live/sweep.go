@@ -47,7 +47,9 @@ func (s *Sandboxes) sweep(ctx context.Context, endings, commits *workers) error 
 		WHERE (lease IS NOT NULL OR killed) AND (NOT killed OR end_at <= now())`)
 	for _, r := range rows {
 		if r.Running {
-			commits.start(ctx, r.Task, func() time.Duration { return max(s.commit(ctx, r.Task), scanInterval-sweepInterval) })
+			commits.start(ctx, r.Task, func() time.Duration {
+				return max(s.commit(ctx, r.Task), scanInterval-sweepInterval)
+			})
 			continue
 		}
 		end := s.killDue

@@ -24,8 +24,8 @@ func Workspace(c *gin.Context, role access.Role, asked string) (string, error) {
 	case id == WorkflowWorkspace:
 		return "", rest.Forbidden("the sandboxes of this workspace are those of the platform's oldest callers")
 	case !MayUseSandboxes(caller, role, id):
-		return "", rest.Forbidden("rules for instances or tools cannot bind a sandbox, so whoever has any is refused; " +
-			"use a key that has none")
+		return "", rest.Forbidden("rules for instances or tools cannot bind a sandbox, " +
+			"so whoever has any is refused; use a key that has none")
 	}
 	return id, nil
 }
