@@ -76,7 +76,7 @@ type Running struct {
 	Pod protocol.Client
 	// Env is what its creator wants in the environment of each process.
 	Env map[string]string
-	// Gone ends when the pod is no longer the sandbox's. Its cause is ErrPaused or ErrNotFound.
+	// Gone ends when the pod is no longer the sandbox's, with the cause ErrPaused or ErrNotFound, and with Life.
 	Gone context.Context
 }
 

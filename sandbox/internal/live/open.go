@@ -145,7 +145,7 @@ func (s *Sandboxes) remember(r record) (Running, error) {
 	if err != nil {
 		return Running{}, err
 	}
-	gone, end := context.WithCancelCause(context.Background())
+	gone, end := context.WithCancelCause(s.Life)
 	e := &entry{
 		Running: Running{Sandbox: r.Sandbox, Pod: s.Leases.Client(r.Machine), Env: env, Gone: gone},
 		end:     end, changed: make(chan struct{}, 1),
