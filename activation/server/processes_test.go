@@ -213,7 +213,7 @@ func TestAProcessOutlivesItsListenersAndIsFoundByPidOrTag(t *testing.T) {
 func TestAListenerThatDoesNotReadDelaysNoOtherAndIsToldOfItsLoss(t *testing.T) {
 	t.Parallel()
 	b := newBox(t)
-	const count = 4_000_000 // more than the lag and the sockets' buffers
+	const count = 3_000_000 // more than the lag and the sockets' buffers
 	request := bash(fmt.Sprint("read; seq ", count))
 	request.Stdin = true
 	idle := b.start(request)

@@ -22,18 +22,24 @@ func TestActivationRefusesWrongTokens(t *testing.T) {
 	t.Parallel()
 	task := stack.Task(t)
 	task.Output("true")
+	activationtest.CheckRefusals(t, activationClient(t, task))
+}
+
+// activationClient calls the task's pod as the manager does.
+func activationClient(t *testing.T, task *harness.Task) protocol.Client {
+	t.Helper()
 	secret, err := stack.Kube.CoreV1().Secrets(harness.Namespace).Get(t.Context(), "pilotlight", metav1.GetOptions{})
 	must(t, err)
 	signer, err := protocol.NewSigner(secret.Data["SANDBOX_POD_TOKEN_SECRET"])
 	must(t, err)
 	transport := &http.Transport{DialContext: stack.DialContext}
-	defer transport.CloseIdleConnections()
+	t.Cleanup(transport.CloseIdleConnections)
 	pod := task.Pod()
-	activationtest.CheckRefusals(t, protocol.Client{
+	return protocol.Client{
 		Transport: transport, Signer: signer, PodUID: string(pod.UID),
 		Address: net.JoinHostPort(pod.Status.PodIP, strconv.Itoa(protocol.DefaultPort)),
 		Task:    protocol.Task{WorkspaceID: task.WorkspaceID, TaskID: task.ID},
-	})
+	}
 }
 
 func TestActivationServesAgentsInImageMode(t *testing.T) {
@@ -75,6 +81,7 @@ func checkHabits(t *testing.T, task *harness.Task, setUp string) {
 	task.Output(setUp + "npm install pilot-js && npm install -g pilot-js")
 	equal(t, "what was installed", task.Output(`pilot-py; python -c 'import pilot_py as p; p.main()'; pilot-js; node_modules/.bin/pilot-js`),
 		"from pip\nfrom pip\nfrom npm\nfrom npm")
+	checkTerminalHabits(t, task, setUp)
 
 	task.Put("page", "served").Expect(t, http.StatusOK)
 	task.Output("nohup python -m http.server 8080 --bind 127.0.0.1 >/tmp/log 2>&1 &")
