@@ -22,6 +22,10 @@ func CheckRefusals(t *testing.T, client protocol.Client) {
 		protocol.ScanRoute, protocol.ReadRoute, protocol.WriteRoute, protocol.ChangesRoute, protocol.ApplyRoute,
 		protocol.StartProcessRoute, protocol.AttachProcessRoute, protocol.ListProcessesRoute, protocol.SendInputRoute,
 		protocol.CloseInputRoute, protocol.ResizeTerminalRoute, protocol.SignalProcessRoute,
+		protocol.ReadPathRoute, protocol.WritePathRoute, protocol.StatPathRoute, protocol.ListPathRoute,
+		protocol.MakeDirRoute, protocol.MovePathRoute, protocol.RemovePathRoute,
+		protocol.CreateWatcherRoute, protocol.PollWatcherRoute, protocol.RemoveWatcherRoute,
+		protocol.DialPortRoute, protocol.MetricsRoute,
 	} {
 		right := protocol.Claims{
 			PodUID: client.PodUID, Task: client.Task, Scope: route.Scope, Path: route.Path,
