@@ -19,6 +19,7 @@ import (
 	"github.com/agentarea/pilotlight/internal/labels"
 	"github.com/agentarea/pilotlight/internal/netguard"
 	"github.com/agentarea/pilotlight/internal/rest"
+	"github.com/agentarea/pilotlight/sandbox/pool"
 	"github.com/agentarea/pilotlight/webhook/isolation"
 	"github.com/agentarea/pilotlight/webhook/keys"
 	"github.com/agentarea/pilotlight/webhook/policy"
@@ -27,8 +28,10 @@ import (
 
 // guards keep each kind of tenant apart.
 type guards struct {
-	instances, sandboxes guard
-	readiness            readiness
+	instances guard
+	// sandboxes has one for each of labels.SandboxKinds.
+	sandboxes map[string]pool.Guard
+	readiness readiness
 }
 
 // readiness says, for each kind of tenant, why new ones are refused. It is complete before the first request.
@@ -36,22 +39,23 @@ type readiness map[string]func() error
 
 // guard is all that one kind of tenant needs of isolation.
 type guard struct {
+	profile  isolation.Profile
 	canary   *canary.Canary
 	policies *policy.Restorer
 	// dialer is for the registries that those tenants name.
 	dialer *netguard.Guard
 }
 
-func (g guard) Check() error                { return g.canary.Check() }
-func (g guard) Level() string               { return g.canary.Profile.Level }
-func (g guard) Advice(output string) string { return g.canary.Profile.Advice(output) }
+func (g guard) Check() error                { return g.canary.CheckFor(g.profile) }
+func (g guard) Level() string               { return g.profile.Level }
+func (g guard) Advice(output string) string { return g.profile.Advice(output) }
 
 func (g guard) Protect(ctx context.Context, namespace string) error {
-	return g.policies.Protect(ctx, g.canary.Profile, namespace)
+	return g.policies.Protect(ctx, g.profile, namespace)
 }
 
 func (g guard) Recheck(pod *corev1.Pod) error {
-	return g.canary.Profile.Recheck(pod, g.canary.Keys.Current().Public())
+	return g.profile.Recheck(pod, g.canary.Keys.Current().Public())
 }
 
 func (m *manager) startIsolation(ctx context.Context) (guards, error) {
@@ -59,8 +63,14 @@ func (m *manager) startIsolation(ctx context.Context) (guards, error) {
 	if err := settings.Isolation.Check(); err != nil {
 		return guards{}, err
 	}
-	instances := isolation.NewProfile(labels.Instances, settings.Namespace, settings.Isolation, settings.EgressAllow)
-	sandboxes := isolation.NewProfile(labels.Sandboxes, settings.Namespace, settings.Isolation, settings.EgressAllow)
+	profileOf := func(tenants string) isolation.Profile {
+		return isolation.NewProfile(tenants, settings.Namespace, settings.Isolation, settings.EgressAllow)
+	}
+	instances := profileOf(labels.Instances)
+	profiles := []isolation.Profile{instances, instances.ForCanary()}
+	for _, kind := range labels.SandboxKinds {
+		profiles = append(profiles, profileOf(kind))
+	}
 	keeper, err := policy.Watch(ctx, m.kube, m.owner)
 	if err != nil {
 		return guards{}, err
@@ -68,7 +78,7 @@ func (m *manager) startIsolation(ctx context.Context) (guards, error) {
 	if err := m.startRanges(ctx, keeper); err != nil {
 		return guards{}, err
 	}
-	policies, err := m.startPolicies(ctx, keeper, instances, sandboxes, instances.ForCanary())
+	policies, err := m.startPolicies(ctx, keeper, profiles...)
 	if err != nil {
 		return guards{}, err
 	}
@@ -82,20 +92,36 @@ func (m *manager) startIsolation(ctx context.Context) (guards, error) {
 	}
 	dialer := netguard.NewInCluster(keeper.Cluster, settings.EgressAllow)
 	guardOf := func(profile isolation.Profile, placement config.Placement) guard {
-		return guard{policies: policies, dialer: dialer, canary: &canary.Canary{
+		return guard{profile: profile, policies: policies, dialer: dialer, canary: &canary.Canary{
 			Log: m.log, Kube: m.kube, Keys: ring, Verdicts: verdicts, Profile: profile, Placement: placement,
 			Image: settings.Isolation.ProbeImage, Interval: settings.Isolation.CanaryInterval, PullSecrets: settings.Instances.PullSecrets,
 			Policies: policies, Allow: settings.EgressAllow, Outside: settings.Isolation.CanaryAddress,
 		}}
 	}
-	all := guards{guardOf(instances, settings.Instances.Placement), guardOf(sandboxes, settings.Sandboxes.Pool.Placement), readiness{}}
+	all := guards{guardOf(instances, settings.Instances.Placement), map[string]pool.Guard{}, readiness{}}
 
-	canaries := []*canary.Canary{all.instances.canary}
+	canaries, inUse := []*canary.Canary{all.instances.canary}, []isolation.Profile{instances}
 	if settings.Sandboxes.Enabled && settings.Sandboxes.Provider == config.ProviderKubernetes {
-		canaries = append(canaries, all.sandboxes.canary)
+		// The kinds of sandboxes differ only in their network, so one canary stands for all.
+		sandboxes := guardOf(profileOf(labels.Sandboxes), settings.Sandboxes.Pool.Placement)
+		canaries = append(canaries, sandboxes.canary)
+		for _, kind := range labels.SandboxKinds {
+			sandboxes.profile = profileOf(kind)
+			all.sandboxes[kind] = sandboxes
+			if mayRun(kind, settings.Sandboxes.Templates) {
+				inUse = append(inUse, sandboxes.profile)
+			}
+		}
 	}
-	m.startCanaries(ctx, canaries, all.readiness)
+	m.startCanaries(ctx, canaries, inUse, all.readiness)
 	return all, nil
+}
+
+// mayRun reports whether a task can get a sandbox of that kind.
+func mayRun(kind string, templates config.Templates) bool {
+	return slices.ContainsFunc(templates, func(t config.Template) bool {
+		return pool.KindOf(t, templates) == kind || pool.KindOf(t.WithoutInternet(), templates) == kind
+	})
 }
 
 // startRanges gives the cluster's network to this manager, to the webhook and to the gateways.
@@ -132,11 +158,13 @@ func (m *manager) startPolicies(
 	return restorer, err
 }
 
-func (m *manager) startCanaries(ctx context.Context, canaries []*canary.Canary, ready readiness) {
+func (m *manager) startCanaries(
+	ctx context.Context, canaries []*canary.Canary, inUse []isolation.Profile, ready readiness,
+) {
 	for _, c := range canaries {
-		for _, other := range canaries {
-			if other.Profile.Runtime() == c.Profile.Runtime() {
-				c.Sharing = append(c.Sharing, other.Profile)
+		for _, profile := range inUse {
+			if profile.Runtime() == c.Profile.Runtime() {
+				c.Sharing = append(c.Sharing, profile)
 			}
 		}
 		m.measureRules(c)

@@ -23,7 +23,7 @@ func TestEveryRouteHasARowInTheTableOfRolesAndIsDescribed(t *testing.T) {
 	log, instances := slog.New(slog.DiscardHandler), &lifecycle.Service{}
 	m := &manager{log: log, router: rest.NewRouter(log)}
 	m.guardRoutes()
-	m.startCanaries(t.Context(), nil, nil)
+	m.startCanaries(t.Context(), nil, nil, nil)
 	m.registerStores()
 	m.registerInstallation()
 	teardown.Register(m.router, log, "", m.serveKeys(instances))

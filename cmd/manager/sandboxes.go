@@ -33,7 +33,7 @@ func (m *manager) startSandboxes(ctx context.Context, guards guards) (teardown.P
 		if m.settings.Sandboxes.Provider == config.ProviderOpenSandbox {
 			return m.newOpenSandbox(ctx, guards.readiness, leads)
 		}
-		return m.newPool(ctx, guards.sandboxes, leads)
+		return m.newPools(ctx, guards.sandboxes, leads)
 	})
 	if err != nil {
 		return teardown.Part{}, err
@@ -65,20 +65,25 @@ func (m *manager) newOpenSandbox(ctx context.Context, ready readiness, leads fun
 	return external, nil
 }
 
-func (m *manager) newPool(ctx context.Context, guard pool.Guard, leads func() bool) (provider.Provider, error) {
+func (m *manager) newPools(
+	ctx context.Context, guards map[string]pool.Guard, leads func() bool,
+) (provider.Provider, error) {
 	settings := pool.Settings{
 		Pool: m.settings.Sandboxes.Pool, Owner: m.owner, Mirrors: m.settings.Instances.Mirrors, PullSecrets: m.settings.Instances.PullSecrets,
 	}
-	var image pool.ImageSource
+	offer := pool.Offer{Templates: m.settings.Sandboxes.Templates, Guards: guards, Images: map[string]pool.ImageSource{}}
 	if protocol.RootMode(settings.RootMode) == protocol.ChrootMode {
-		source, err := runtimeimage.New(settings.RuntimeImage, m.pullSecrets)
-		if err != nil {
-			return nil, err
+		cloud := m.cloudLogin()
+		for _, template := range offer.Templates {
+			source, err := runtimeimage.New(template.Image, m.pullSecrets)
+			if err != nil {
+				return nil, fmt.Errorf("template %s: %w", template.Name, err)
+			}
+			source.Cloud = cloud
+			offer.Images[template.Image] = source.Image
 		}
-		source.Cloud = m.cloudLogin()
-		image = source.Image
 	}
-	return pool.New(ctx, m.log, m.telemetry, m.kube, settings, guard, image, leads)
+	return pool.NewPools(ctx, m.log, m.telemetry, m.kube, settings, offer, leads)
 }
 
 func (m *manager) pullSecrets(ctx context.Context) ([]*corev1.Secret, error) {

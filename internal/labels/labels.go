@@ -2,7 +2,10 @@
 // objects, and turns arbitrary text into label values and object names.
 package labels
 
-import "cmp"
+import (
+	"cmp"
+	"slices"
+)
 
 // Prefix starts every key that Pilotlight defines.
 const Prefix = "mcp.agentarea.io/"
@@ -20,6 +23,8 @@ const (
 	LeaseID = Prefix + "lease-id"
 	// Status is a sandbox pod's state in its pool.
 	Status = Prefix + "status"
+	// Template names a sandbox's template, unless that is the base one.
+	Template = Prefix + "template-name"
 	// Tenants marks a namespace as managed, and says what runs in it.
 	Tenants = Prefix + "tenants"
 )
@@ -30,8 +35,18 @@ const RuntimeImage = Prefix + "runtime-image"
 // Values of the label Tenants.
 const (
 	Instances = "instances"
+	// Sandboxes have the network that the deployment gives the base template.
 	Sandboxes = "sandboxes"
+	// OfflineSandboxes reach nothing. OnlineSandboxes reach the internet, even if Sandboxes do not.
+	OfflineSandboxes = "sandboxes-offline"
+	OnlineSandboxes  = "sandboxes-online"
 )
+
+// SandboxKinds are the values of Tenants that stand for sandboxes. Each has one namespace.
+var SandboxKinds = []string{Sandboxes, OfflineSandboxes, OnlineSandboxes}
+
+// AreSandboxes reports whether a value of Tenants is one of SandboxKinds.
+func AreSandboxes(tenants string) bool { return slices.Contains(SandboxKinds, tenants) }
 
 // Owner is one installation of Pilotlight. It touches only objects that carry its labels.
 type Owner struct {
@@ -49,8 +64,17 @@ func (o Owner) Labels() map[string]string {
 // Selector matches this installation's objects.
 func (o Owner) Selector() string { return Installation + "=" + o.Installation }
 
-// SandboxNamespace names the one namespace that all sandboxes share.
-func (o Owner) SandboxNamespace() string { return o.Installation + "-sandboxes" }
+// SandboxNamespace names the namespace of Sandboxes.
+func (o Owner) SandboxNamespace() string { return o.Installation + "-" + Sandboxes }
+
+// SandboxNamespaceOf names the namespace of one of SandboxKinds, as the chart does.
+func (o Owner) SandboxNamespaceOf(kind string) string {
+	if kind == Sandboxes {
+		return o.SandboxNamespace()
+	}
+	const room = 63 - len("-"+OfflineSandboxes)
+	return o.Installation[:min(len(o.Installation), room)] + "-" + kind
+}
 
 // WorkspaceNamespace names the namespace of a workspace's instances.
 func (o Owner) WorkspaceNamespace(workspaceID string) string {

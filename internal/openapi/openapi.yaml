@@ -730,6 +730,8 @@ paths:
                 task_id: *text
                 workflow_id: *text
                 session_id: *text
+                template: {type: string, description: Binds the task to one of the installation's templates.}
+                no_internet: {type: boolean, description: Closes the network of all the task's sandboxes.}
                 runtime: *object
                 command:
                   type: object
@@ -1437,6 +1439,8 @@ components:
         task_id: *text
         workflow_id: *text
         session_id: *text
+        template: *text
+        no_internet: {type: boolean}
         runtime: *object
         status: {type: string, enum: [queued, claimed, running, completed, failed, cancelled]}
         command: *object

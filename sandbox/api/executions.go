@@ -141,6 +141,8 @@ type recordView struct {
 	TaskID      string `json:"task_id"`
 	WorkflowID  string `json:"workflow_id,omitempty"`
 	SessionID   string `json:"session_id,omitempty"`
+	Template    string `json:"template,omitempty"`
+	NoInternet  bool   `json:"no_internet,omitempty"`
 	Runtime     struct {
 		Provider string `json:"provider"`
 		Region   string `json:"region,omitempty"`
@@ -185,7 +187,7 @@ func (a *API) view(r execution.Record) recordView {
 	v := recordView{
 		ID: r.ID, Revision: r.Revision, WorkspaceID: r.Task.WorkspaceID, TaskID: r.Task.TaskID,
 		WorkflowID: request.WorkflowID, SessionID: request.SessionID, Status: r.Status, Error: r.Error,
-		Warnings: request.Warnings,
+		Template: request.Choice.Template, NoInternet: request.Choice.NoInternet, Warnings: request.Warnings,
 		Command: commandView{
 			Body: request.Script, TimeoutSeconds: int64(request.Timeout / time.Second), WorkflowID: request.WorkflowID,
 			StdoutMaxBytes: request.StdoutMaxBytes, StderrMaxBytes: request.StderrMaxBytes, ArtifactPaths: request.ArtifactPaths,

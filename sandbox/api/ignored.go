@@ -36,6 +36,16 @@ func (m members) ignored(prefix string, into any) (warnings []string) {
 	return warnings
 }
 
+// refuseNoInternet is for the objects that lack that field. With a mere warning, the command would have the internet.
+func (m members) refuseNoInternet(prefix string) error {
+	for name, value := range m {
+		if value != nil && strings.EqualFold(name, "no_internet") {
+			return invalid(prefix+name, "is accepted only at the top of the body of POST /sandbox/executions")
+		}
+	}
+	return nil
+}
+
 // hasField matches names as encoding/json does, in any case.
 func hasField(into any, name string) bool {
 	return slices.ContainsFunc(reflect.VisibleFields(reflect.TypeOf(into)), func(field reflect.StructField) bool {
@@ -47,6 +57,8 @@ func whyIgnored(name string) string {
 	switch {
 	case slices.Contains([]string{"image", "resources", "provider", "package_install"}, name):
 		return "the deployment decides that for all sandboxes"
+	case name == "template":
+		return "it belongs at the top of the body of POST /sandbox/executions"
 	case hasField(commandBody{}, name):
 		return "it belongs in the command of POST /sandbox/executions"
 	}

@@ -25,12 +25,14 @@ const (
 // inlineFields are those of the synchronous call. To ignore them would run something other than what was meant.
 var inlineFields = []string{"args", "env", "script", "input_files", "content_base64", "script_content", "script_name"}
 
-// createBody is the body of POST /sandbox/executions. It has no way to choose an image, a provider or a package profile.
+// createBody is the body of POST /sandbox/executions. It may name a template, but never an image or a provider.
 type createBody struct {
 	WorkspaceID scalar `json:"workspace_id"`
 	TaskID      scalar `json:"task_id"`
 	WorkflowID  scalar `json:"workflow_id"`
 	SessionID   scalar `json:"session_id"`
+	Template    scalar `json:"template"`
+	NoInternet  scalar `json:"no_internet"`
 	Runtime     struct {
 		Region scalar `json:"region"`
 	} `json:"runtime"`
@@ -71,7 +73,7 @@ func parseCreate(
 	var (
 		task     workspace.Task
 		r        execution.Request
-		problems [7]error
+		problems [10]error
 	)
 	problems[0] = refuseFields("", top, append([]string{"metadata"}, inlineFields...))
 	problems[1] = refuseFields("command.", inner.Command, inlineFields)
@@ -80,6 +82,9 @@ func parseCreate(
 	r.WorkflowID, problems[4] = cmp.Or(b.WorkflowID, b.Command.WorkflowID).label("workflow_id")
 	r.SessionID, problems[5] = b.SessionID.label("session_id")
 	r.Region, problems[6] = b.Runtime.Region.label("runtime.region")
+	r.Choice.Template, problems[7] = b.Template.label("template")
+	r.Choice.NoInternet, problems[8] = b.NoInternet.flag("no_internet", false)
+	problems[9] = cmp.Or(inner.Command.refuseNoInternet("command."), inner.Runtime.refuseNoInternet("runtime."))
 	r.Warnings = slices.Concat(
 		top.ignored("", b), inner.Command.ignored("command.", b.Command), inner.Runtime.ignored("runtime.", b.Runtime))
 	return task, r, cmp.Or(problems[:]...)

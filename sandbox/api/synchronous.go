@@ -62,6 +62,9 @@ func (b executeBody) parse(limits config.Executions) (r execution.Request, files
 		StdoutMaxBytes: defaultOutputBytes, StderrMaxBytes: defaultOutputBytes, ArtifactPaths: b.ArtifactPaths,
 		Warnings: b.given.ignored("", b),
 	}
+	if err := b.given.refuseNoInternet(""); err != nil {
+		return r, nil, err
+	}
 	size := 0
 	for _, arg := range b.Args {
 		r.Args, size = append(r.Args, string(arg)), size+len(arg)+1

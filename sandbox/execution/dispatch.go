@@ -11,6 +11,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/agentarea/pilotlight/internal/clock"
+	"github.com/agentarea/pilotlight/sandbox/lease"
 	"github.com/agentarea/pilotlight/sandbox/provider"
 	"github.com/agentarea/pilotlight/sandbox/replica"
 	"github.com/agentarea/pilotlight/sandbox/schema"
@@ -134,7 +135,9 @@ func (d *dispatcher) startJob(ctx context.Context, session *replica.Session, rec
 func (d *dispatcher) acquired(id string, err error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	full := errors.Is(err, provider.ErrFull)
+	// A template that fits on no node must not keep the queue waiting behind it.
+	_, ownTemplate := errors.AsType[*lease.TemplateError](err)
+	full := errors.Is(err, provider.ErrFull) && !ownTemplate
 	d.jobs[id] = full
 	if full {
 		d.fullAt = time.Now()

@@ -71,6 +71,9 @@ func (e *Executions) Create(ctx context.Context, task workspace.Task, request Re
 	limits := e.settings.Executions
 	request.TraceParent = telemetry.SpanOf(ctx).Parent()
 	request.EnvironmentVariables, request.StdinBytes = len(request.Private.Environment), len(request.Private.Stdin)
+	if err := e.choose(ctx, task, request); err != nil {
+		return Record{}, err
+	}
 	if request.needsUpgrade() && !e.replica.Upgraded() {
 		return Record{}, ErrUpgrading
 	}
@@ -93,6 +96,15 @@ func (e *Executions) Create(ctx context.Context, task workspace.Task, request Re
 		err = fmt.Errorf("%w (%d); wait for some to start", ErrQueueFull, limits.MaxQueuedPerWorkspace)
 	}
 	return record, err
+}
+
+// choose binds the task to what the request asks of its sandbox, if anything.
+func (e *Executions) choose(ctx context.Context, task workspace.Task, request Request) error {
+	if request.Choice == (lease.Choice{}) {
+		return nil
+	}
+	_, err := e.leases.Choose(ctx, task, request.Choice)
+	return err
 }
 
 // Get returns an execution.

@@ -97,7 +97,8 @@ func (j *job) run(ctx context.Context) (requeue error) {
 // isTemporary reports whether a command that could not start should wait in the queue.
 func isTemporary(err error) bool {
 	_, database := errors.AsType[*schema.Error](err)
-	return database || errors.Is(err, provider.ErrFull) || errors.Is(err, lease.ErrCap) || errors.Is(err, lease.ErrClosed)
+	return database || errors.Is(err, provider.ErrFull) ||
+		errors.Is(err, lease.ErrCap) || errors.Is(err, lease.ErrClosed) || errors.Is(err, lease.ErrUpgrading)
 }
 
 // finish records the ending. Its message follows the one that StopAll may have left.
@@ -163,6 +164,11 @@ const setUpdated = `updated_at = now(), revision = revision + 1`
 
 // prepare gets a sandbox with the task's files, and records that the command may start there.
 func (j *job) prepare(ctx context.Context) (err error) {
+	// A purge just before the execution was queued has forgotten its choice.
+	if err := j.choose(ctx, j.record.Task, j.record.Request); err != nil {
+		j.acquired(err)
+		return err
+	}
 	for attempt := 1; ; attempt++ {
 		j.hold, err = j.leases.Acquire(ctx, j.record.Task, j.record.ID, true)
 		j.acquired(err)

@@ -23,6 +23,8 @@ type Request struct {
 	Dir string `json:"dir,omitempty"`
 	// KeepOutputEnd has truncated output keep its end as well as its start.
 	KeepOutputEnd bool `json:"keep_output_end,omitempty"`
+	// Choice binds the task, unless it is empty.
+	Choice lease.Choice `json:"choice,omitzero"`
 	// Private is for Create alone. A Record has only the two counts, which Create sets.
 	Private              PrivateInput `json:"-"`
 	EnvironmentVariables int          `json:"environment_variables,omitempty"`
@@ -41,7 +43,9 @@ type Request struct {
 func (r Request) hasPrivateInput() bool { return r.EnvironmentVariables > 0 || r.StdinBytes > 0 }
 
 // needsUpgrade reports whether a manager of the first release would run the command wrongly.
-func (r Request) needsUpgrade() bool { return r.Dir != "" || r.KeepOutputEnd || r.hasPrivateInput() }
+func (r Request) needsUpgrade() bool {
+	return r.Dir != "" || r.KeepOutputEnd || r.hasPrivateInput() || !r.Choice.IsDefault()
+}
 
 // Result is how a command ended. It is stored in the wire contract's form.
 type Result struct {

@@ -25,14 +25,24 @@ var (
 		"while a manager of an earlier release is running; try again when the upgrade has finished")
 )
 
+// TemplateError is a failed claim for a task's own choice, which says nothing of the sandboxes of other tasks.
+type TemplateError struct {
+	Template string
+	Cause    error
+}
+
+func (e *TemplateError) Error() string { return fmt.Sprintf("template %s: %v", e.Template, e.Cause) }
+
+func (e *TemplateError) Unwrap() error { return e.Cause }
+
 // Choice is what a request asks of its task's sandboxes. A field that is empty asks for nothing.
 type Choice struct {
 	Template   string `json:"template,omitempty"`
 	NoInternet bool   `json:"no_internet,omitempty"`
 }
 
-// isDefault reports whether a task that has chosen nothing gets the same.
-func (c Choice) isDefault() bool {
+// IsDefault reports whether a task that has chosen nothing gets the same.
+func (c Choice) IsDefault() bool {
 	return cmp.Or(c.Template, config.BaseTemplate) == config.BaseTemplate && !c.NoInternet
 }
 
@@ -43,7 +53,7 @@ func (l *Leases) Choose(ctx context.Context, task workspace.Task, choice Choice)
 	if err != nil {
 		return config.Template{}, err
 	}
-	if !choice.isDefault() && !l.replica.Upgraded() {
+	if !choice.IsDefault() && !l.replica.Upgraded() {
 		return config.Template{}, ErrUpgrading
 	}
 	// In the turn of reserve, so that a sandbox is either claimed with this choice or seen here.
@@ -58,7 +68,7 @@ func (l *Leases) Choose(ctx context.Context, task workspace.Task, choice Choice)
 		)
 		SELECT * FROM first UNION ALL
 		SELECT template, no_internet FROM pilotlight.task_templates WHERE workspace_id = $1 AND task_id = $2`,
-		task.WorkspaceID, task.TaskID, wanted.Name, wanted.Offline, choice.isDefault())
+		task.WorkspaceID, task.TaskID, wanted.Name, wanted.Offline, choice.IsDefault())
 	if err != nil {
 		return config.Template{}, err
 	}
@@ -85,7 +95,7 @@ func (l *Leases) Choose(ctx context.Context, task workspace.Task, choice Choice)
 func (l *Leases) Template(choice Choice) (config.Template, error) {
 	templated, ok := l.provider.(provider.Templated)
 	if !ok {
-		if !choice.isDefault() {
+		if !choice.IsDefault() {
 			return config.Template{}, fmt.Errorf("%w: this installation's provider runs only the template %s, "+
 				"and cannot turn its internet off", ErrNotOffered, config.BaseTemplate)
 		}
@@ -119,8 +129,12 @@ func (l *Leases) claimChosen(ctx context.Context, id string, task workspace.Task
 	if err != nil {
 		return provider.Sandbox{}, err
 	}
-	if recorded.isDefault() {
+	if recorded.IsDefault() {
 		return l.provider.Claim(ctx, id, task)
 	}
-	return l.provider.(provider.Templated).ClaimFrom(ctx, template, id, task)
+	sandbox, err := l.provider.(provider.Templated).ClaimFrom(ctx, template, id, task)
+	if err != nil {
+		return sandbox, &TemplateError{Template: template.Name, Cause: err}
+	}
+	return sandbox, nil
 }

@@ -12,8 +12,6 @@ import (
 	coreinformers "k8s.io/client-go/informers/core/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
-
-	"github.com/agentarea/pilotlight/internal/labels"
 )
 
 const (
@@ -33,13 +31,13 @@ type podCache struct {
 }
 
 // watchPods fills the cache, and keeps it current until ctx ends. changed hears of all but the first pods.
-func watchPods(ctx context.Context, kube kubernetes.Interface, owner labels.Owner,
+func watchPods(ctx context.Context, kube kubernetes.Interface, s Settings,
 	changed func(old, pod *corev1.Pod),
 ) (*podCache, error) {
-	informer := coreinformers.NewFilteredPodInformer(kube, owner.SandboxNamespace(), 0, nil, func(o *metav1.ListOptions) {
-		o.LabelSelector = owner.Selector() + "," + templateLabel
+	informer := coreinformers.NewFilteredPodInformer(kube, s.namespace(), 0, nil, func(o *metav1.ListOptions) {
+		o.LabelSelector = s.Owner.Selector() + "," + templateLabel
 	})
-	c := &podCache{namespace: owner.SandboxNamespace(), store: informer.GetStore(), next: make(chan struct{})}
+	c := &podCache{namespace: s.namespace(), store: informer.GetStore(), next: make(chan struct{})}
 	announce := func(old, current any) {
 		before, _ := old.(*corev1.Pod)
 		after, _ := current.(*corev1.Pod)

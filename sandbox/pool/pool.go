@@ -1,4 +1,4 @@
-// Package pool is the sandbox provider "kubernetes": it keeps warm pods, and hands each to one
+// Package pool is the sandbox provider "kubernetes": it keeps warm pods of each template, and hands each to one
 // task, once. The pods' security is left to the webhook, and how long a task keeps one to package lease.
 package pool
 
@@ -50,7 +50,7 @@ type Guard interface {
 // ImageSource supplies the layers that a pod unpacks in chroot mode.
 type ImageSource func(context.Context) (*protocol.Image, error)
 
-// Pool implements provider.Provider.
+// Pool implements provider.Provider, with the pods of one template in one namespace.
 type Pool struct {
 	log       *slog.Logger
 	settings  Settings
@@ -62,6 +62,9 @@ type Pool struct {
 	signer    *protocol.Signer
 	transport http.RoundTripper
 	template  *corev1.Pod
+
+	// neighbours holds the value of labels.Template of each pool in the namespace. They share the cache.
+	neighbours map[string]bool
 
 	cache  *podCache
 	demand demand
@@ -75,23 +78,54 @@ type Pool struct {
 func New(ctx context.Context, log *slog.Logger, t telemetry.Telemetry, kube kubernetes.Interface, settings Settings,
 	guard Guard, image ImageSource, leads func() bool,
 ) (*Pool, error) {
+	p, err := unstarted(log, kube, settings, guard, image, leads)
+	if err != nil {
+		return nil, err
+	}
+	if err := share(ctx, []*Pool{p}); err != nil {
+		return nil, err
+	}
+	register(t, leads, []*Pool{p})
+	return p, nil
+}
+
+func unstarted(log *slog.Logger, kube kubernetes.Interface, settings Settings, guard Guard, image ImageSource,
+	leads func() bool,
+) (*Pool, error) {
 	signer, err := protocol.NewSigner([]byte(settings.TokenSecret))
 	if err != nil {
 		return nil, err
 	}
-	p := &Pool{
-		log: log, settings: settings, kube: kube, pods: kube.CoreV1().Pods(settings.Owner.SandboxNamespace()),
+	return &Pool{
+		log: log, settings: settings, kube: kube, pods: kube.CoreV1().Pods(settings.namespace()),
 		guard: guard, image: image, leads: leads,
 		signer: signer, transport: protocol.NewTransport(), template: template(settings, signer.PublicKey()),
+	}, nil
+}
+
+// share protects the one namespace of the pools, and gives them a cache of its pods.
+func share(ctx context.Context, pools []*Pool) error {
+	first := pools[0]
+	if err := first.guard.Protect(ctx, first.template.Namespace); err != nil {
+		return err
 	}
-	if err := guard.Protect(ctx, p.template.Namespace); err != nil {
-		return nil, err
+	cache, err := watchPods(ctx, first.kube, first.settings, func(old, pod *corev1.Pod) {
+		for _, p := range pools {
+			p.podChanged(old, pod)
+		}
+	})
+	neighbours := map[string]bool{}
+	for _, p := range pools {
+		neighbours[p.settings.name] = true
+		p.cache, p.neighbours = cache, neighbours
 	}
-	if p.cache, err = watchPods(ctx, kube, settings.Owner, p.podChanged); err != nil {
-		return nil, err
-	}
-	p.register(t)
-	return p, nil
+	return err
+}
+
+// owns reports whether a pod is this pool's to keep or delete. The base template's takes those that have no pool.
+func (p *Pool) owns(pod *corev1.Pod) bool {
+	name := pod.Labels[labels.Template]
+	return name == p.settings.name || p.settings.name == "" && !p.neighbours[name]
 }
 
 // podChanged takes a pod as it was and as it is. Either may be nil.
@@ -99,7 +133,8 @@ func (p *Pool) podChanged(old, pod *corev1.Pod) {
 	if old != nil && isWarm(old) && (pod == nil || !isWarm(pod)) {
 		p.taken.Delete(old.UID)
 	}
-	if pod != nil && pod.Labels[labels.LeaseID] != "" && (old == nil || isWarm(old)) {
+	claimed := pod != nil && pod.Labels[labels.LeaseID] != "" && (old == nil || isWarm(old))
+	if claimed && pod.Labels[labels.Template] == p.settings.name {
 		p.demand.note(time.Now())
 	}
 }
@@ -111,10 +146,11 @@ func (p *Pool) Client(s provider.Sandbox) protocol.Client {
 
 func describe(pod *corev1.Pod) provider.Sandbox {
 	s := provider.Sandbox{
-		LeaseID: pod.Labels[labels.LeaseID],
-		Task:    protocol.Task{WorkspaceID: pod.Annotations[labels.WorkspaceID], TaskID: pod.Annotations[labels.TaskID]},
-		Name:    pod.Name,
-		UID:     string(pod.UID),
+		LeaseID:   pod.Labels[labels.LeaseID],
+		Task:      protocol.Task{WorkspaceID: pod.Annotations[labels.WorkspaceID], TaskID: pod.Annotations[labels.TaskID]},
+		Name:      pod.Name,
+		UID:       string(pod.UID),
+		Namespace: pod.Namespace,
 	}
 	main := pod.Spec.Containers[0]
 	s.CPU, s.Memory = main.Resources.Limits.Cpu().String(), main.Resources.Limits.Memory().String()

@@ -93,7 +93,10 @@ func TestOnlyAFreshAttestedPodIsClaimedAndOnlyOnce(t *testing.T) {
 	p := newPool(t, guard{}, warmPod("outdated", time.Hour, outdated), warmPod("unattested", time.Hour), warmPod("crashed", time.Hour, crashed),
 		warmPod("used", time.Hour, leased, relabelled), warmPod("homeless", time.Hour, starting, homeless), warmPod("good", time.Minute))
 	sandbox, err := p.Claim(t.Context(), "mine", task)
-	want := provider.Sandbox{LeaseID: "mine", Task: task, Name: "good", UID: "good", Address: "192.0.2.1:8080", CPU: "0", Memory: "1Gi", Isolation: "container"}
+	want := provider.Sandbox{
+		LeaseID: "mine", Task: task, Namespace: "pilotlight-sandboxes", Name: "good", UID: "good",
+		Address: "192.0.2.1:8080", CPU: "0", Memory: "1Gi", Isolation: "container",
+	}
 	if err != nil || !cmp.Equal(sandbox, want) {
 		t.Errorf("got %+v, %v", sandbox, err)
 	}

@@ -40,7 +40,7 @@ func (p *Pool) Run(ctx context.Context) {
 		p.learnRuntime(ctx)
 		if p.leads() {
 			var err error
-			if time.Since(secrets) > secretSyncInterval {
+			if p.settings.name == "" && time.Since(secrets) > secretSyncInterval {
 				if err = p.copyPullSecrets(ctx); err == nil {
 					secrets = time.Now()
 				}
@@ -83,7 +83,7 @@ func (p *Pool) plan(pods []*corev1.Pod, now time.Time) (todo changes) {
 	for _, pod := range pods {
 		age := now.Sub(pod.CreationTimestamp.Time)
 		switch {
-		case pod.DeletionTimestamp != nil:
+		case pod.DeletionTimestamp != nil, !p.owns(pod):
 		case pod.Labels[labels.LeaseID] != "":
 			if p.needsEvictionPatch(pod) {
 				todo.patch = append(todo.patch, pod)

@@ -1,6 +1,7 @@
 package pool
 
 import (
+	"cmp"
 	"encoding/json"
 	"maps"
 	"net/url"
@@ -29,13 +30,32 @@ type Settings struct {
 	Owner       labels.Owner
 	Mirrors     config.Mirrors
 	PullSecrets []string
+
+	// kind is one of labels.SandboxKinds, and name is the value of labels.Template. Both are empty by default.
+	kind, name string
+}
+
+func (s Settings) namespace() string {
+	return s.Owner.SandboxNamespaceOf(cmp.Or(s.kind, labels.Sandboxes))
+}
+
+// forTemplate returns the settings of a template's pool.
+func (s Settings) forTemplate(kind string, t config.Template) Settings {
+	s.kind, s.RuntimeImage, s.Min, s.Max = kind, t.Image, t.Min, t.Max
+	s.MilliCPURequest, s.MilliCPULimit = t.MilliCPURequest, t.MilliCPULimit
+	s.MemoryRequest, s.MemoryLimit = t.MemoryRequest, t.MemoryLimit
+	if t.Name != config.BaseTemplate {
+		s.name = t.Name
+	}
+	return s
 }
 
 // template is a warm pod, in the shape that package protocol describes. Its security settings are left to the webhook.
 func template(s Settings, publicKey string) *corev1.Pod {
 	pod := &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{
-			GenerateName: "sandbox-", Namespace: s.Owner.SandboxNamespace(), Labels: s.Owner.Labels(), Annotations: map[string]string{},
+			GenerateName: "sandbox-", Namespace: s.namespace(),
+			Labels: s.Owner.Labels(), Annotations: map[string]string{},
 		},
 		Spec: corev1.PodSpec{
 			RestartPolicy:                 corev1.RestartPolicyNever,
@@ -50,6 +70,13 @@ func template(s Settings, publicKey string) *corev1.Pod {
 	}
 	maps.Copy(pod.Labels, s.PodLabels)
 	maps.Copy(pod.Annotations, s.PodAnnotations)
+	if s.name != "" {
+		pod.Labels[labels.Template] = s.name
+	}
+	if s.kind == labels.OfflineSandboxes {
+		// The policy closes the name servers. This has a lookup fail at once, and not after its timeouts.
+		pod.Spec.DNSPolicy, pod.Spec.DNSConfig = corev1.DNSNone, &corev1.PodDNSConfig{Nameservers: []string{"127.0.0.1"}}
+	}
 	podmeta.RefuseSidecar(&pod.ObjectMeta)
 	for _, name := range s.PullSecrets {
 		pod.Spec.ImagePullSecrets = append(pod.Spec.ImagePullSecrets, corev1.LocalObjectReference{Name: name})

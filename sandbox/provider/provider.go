@@ -59,11 +59,8 @@ type Sandbox struct {
 	Name    string `json:"name"`
 	UID     string `json:"uid"`
 	Address string `json:"address"`
-	// Namespace is where Name is valid, for a provider that has several. Empty, it is that of the base template.
+	// Namespace is where Name is valid, for a provider that has several.
 	Namespace string `json:"namespace,omitempty"`
-	// Template is empty for the base template. Offline says that the sandbox can reach nothing.
-	Template string `json:"template,omitempty"`
-	Offline  bool   `json:"offline,omitempty"`
 	// Headers are what a gateway in front of the sandbox asks for.
 	Headers map[string]string `json:"headers,omitempty"`
 

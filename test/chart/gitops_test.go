@@ -38,7 +38,10 @@ func TestARenderDependsOnTheValuesAlone(t *testing.T) {
 // kubectl refuses --namespace for a manifest that spans namespaces, so each object must name its own.
 func TestEveryObjectNamesANamespaceThatExists(t *testing.T) {
 	t.Parallel()
-	exist := []string{"team", "team-canary", "team-sandboxes", "default", "knative-serving"}
+	exist := []string{
+		"team", "team-canary", "team-sandboxes", "team-sandboxes-offline", "team-sandboxes-online",
+		"default", "knative-serving",
+	}
 	clusterWide := regexp.MustCompile(`^(Namespace$|Cluster|Mutating|Validating)`)
 	for document := range strings.SplitSeq(render(t, everything), "\n---\n") {
 		var object metav1.PartialObjectMetadata

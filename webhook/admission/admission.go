@@ -60,20 +60,23 @@ type Handler struct {
 // API server picks the path by the namespace's labels, so none has to be looked up.
 func (a *Admitter) Handlers(t telemetry.Telemetry) (handlers []Handler) {
 	m := newMetrics(t)
-	instances := isolation.NewProfile(labels.Instances, a.Settings.Namespace, a.Settings.Isolation, a.Settings.EgressAllow)
-	sandboxes := isolation.NewProfile(labels.Sandboxes, a.Settings.Namespace, a.Settings.Isolation, a.Settings.EgressAllow)
-	for kind, profile := range map[string]func(*corev1.Pod) isolation.Profile{
-		labels.Instances: func(*corev1.Pod) isolation.Profile { return instances },
-		labels.Sandboxes: func(*corev1.Pod) isolation.Profile { return sandboxes },
-		isolation.Canary: func(pod *corev1.Pod) isolation.Profile {
-			if pod.Annotations[labels.Tenants] == labels.Sandboxes {
-				return sandboxes.ForCanary()
-			}
-			return instances.ForCanary()
-		},
-	} {
-		handlers = append(handlers, Handler{a.Log, m, "/mutate/" + kind, profile, a.mutate}, Handler{a.Log, m, "/validate/" + kind, profile, a.validate})
+	serve := func(kind string, profile func(*corev1.Pod) isolation.Profile) {
+		handlers = append(handlers,
+			Handler{a.Log, m, "/mutate/" + kind, profile, a.mutate},
+			Handler{a.Log, m, "/validate/" + kind, profile, a.validate})
 	}
+	profiles := map[string]isolation.Profile{}
+	for _, kind := range append([]string{labels.Instances}, labels.SandboxKinds...) {
+		profile := isolation.NewProfile(kind, a.Settings.Namespace, a.Settings.Isolation, a.Settings.EgressAllow)
+		profiles[kind] = profile
+		serve(kind, func(*corev1.Pod) isolation.Profile { return profile })
+	}
+	serve(isolation.Canary, func(pod *corev1.Pod) isolation.Profile {
+		if labels.AreSandboxes(pod.Annotations[labels.Tenants]) {
+			return profiles[labels.Sandboxes].ForCanary()
+		}
+		return profiles[labels.Instances].ForCanary()
+	})
 	return handlers
 }
 
@@ -150,7 +153,14 @@ func (a *Admitter) isolate(ctx context.Context, r review) error {
 		pod.Name = pod.GenerateName[:min(len(pod.GenerateName), 58)] + rand.String(5)
 	}
 	if found := a.Verdicts.For(r.profile); found.Window.Duration > 0 && found.Ignored == "" && r.profile.Tenants != isolation.Canary {
-		gate := probe.Gate(a.Settings.Isolation.ProbeImage, a.Closed, found.Window.Duration)
+		closed := a.Closed
+		if r.profile.Offline() {
+			var err error
+			if closed, err = probe.Resolve(ctx, closed); err != nil {
+				return fmt.Errorf("give the pod its gate: %w", err)
+			}
+		}
+		gate := probe.Gate(a.Settings.Isolation.ProbeImage, closed, found.Window.Duration)
 		others := slices.DeleteFunc(pod.Spec.InitContainers, func(c corev1.Container) bool { return c.Name == gate.Name })
 		pod.Spec.InitContainers = append([]corev1.Container{gate}, others...)
 	}

@@ -16,7 +16,8 @@ type metrics struct {
 func newMetrics(t telemetry.Telemetry) metrics {
 	return metrics{
 		reviews: t.Counter("pilotlight_admission_reviews_total", "Reviews of tenants' pods. An admitted write takes two or more.",
-			telemetry.NewLabel("tenants", labels.Instances, labels.Sandboxes, isolation.Canary), telemetry.NewLabel("outcome", "allowed", "refused")),
+			telemetry.NewLabel("tenants", append([]string{labels.Instances, isolation.Canary}, labels.SandboxKinds...)...),
+			telemetry.NewLabel("outcome", "allowed", "refused")),
 		reviewTime: t.Durations("pilotlight_admission_duration_seconds", "How long the webhook took over a review."),
 	}
 }

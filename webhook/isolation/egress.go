@@ -16,6 +16,9 @@ func (p Profile) egress() []netv1.NetworkPolicyEgressRule {
 	if p.Tenants == Canary {
 		return []netv1.NetworkPolicyEgressRule{{To: neighbours(), Ports: tcp(CanaryOpenPort, CanaryNoIngressPort)}}
 	}
+	if p.Offline() {
+		return nil
+	}
 	dns := DNSRule(p.network.dns)
 	dns.To = append(dns.To, PodsIn(metav1.NamespaceSystem, nil))
 	rules := []netv1.NetworkPolicyEgressRule{dns}

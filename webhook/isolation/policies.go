@@ -58,14 +58,21 @@ func (p Profile) Policies(namespace string) []*netv1.NetworkPolicy {
 
 // Resolved returns the policy for the cluster's name servers and for the allow-list's host names, given their rules.
 func (p Profile) Resolved(namespace string, rules []netv1.NetworkPolicyEgressRule) *netv1.NetworkPolicy {
-	return p.policy(namespace, ResolvedPolicy, nil, rules)
+	return p.policy(namespace, ResolvedPolicy, nil, p.unlessOffline(rules))
+}
+
+func (p Profile) unlessOffline(rules []netv1.NetworkPolicyEgressRule) []netv1.NetworkPolicyEgressRule {
+	if p.Offline() {
+		return nil
+	}
+	return rules
 }
 
 // CanaryPolicy gives the tenants' own rules to the canary's pods that have their CanaryLabel. It also opens
 // CanaryTenantPort between those pods, so that it shows when a CNI drops the whole policy.
 func (p Profile) CanaryPolicy(resolved []netv1.NetworkPolicyEgressRule) *netv1.NetworkPolicy {
 	in := append(p.ingress(), netv1.NetworkPolicyIngressRule{From: neighbours(), Ports: tcp(CanaryTenantPort)})
-	out := slices.Concat(p.egress(), resolved)
+	out := slices.Concat(p.egress(), p.unlessOffline(resolved))
 	out = append(out, netv1.NetworkPolicyEgressRule{To: neighbours(), Ports: tcp(CanaryTenantPort)})
 	policy := p.policy(CanaryNamespace(p.Installation), "pilotlight-canary-"+p.Tenants, in, out)
 	policy.Spec.PodSelector.MatchLabels = map[string]string{CanaryLabel(p.Tenants): "true"}
@@ -102,7 +109,7 @@ func (p Profile) ingress() []netv1.NetworkPolicyIngressRule {
 	switch p.Tenants {
 	case Canary:
 		return []netv1.NetworkPolicyIngressRule{{From: neighbours(), Ports: tcp(CanaryOpenPort, CanaryNoEgressPort)}}
-	case labels.Sandboxes:
+	case labels.Sandboxes, labels.OfflineSandboxes, labels.OnlineSandboxes:
 		return []netv1.NetworkPolicyIngressRule{{From: []netv1.NetworkPolicyPeer{manager}, Ports: tcp(p.network.sandboxPort)}}
 	}
 	// Knative reaches only queue-proxy: for requests in HTTP/1, HTTP/2 and TLS, and for the autoscaler's counts.

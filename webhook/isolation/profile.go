@@ -57,7 +57,7 @@ type network struct {
 	sandboxPort       int
 }
 
-// NewProfile returns the profile of labels.Instances or labels.Sandboxes.
+// NewProfile returns the profile of labels.Instances, or of one of labels.SandboxKinds.
 func NewProfile(tenants, installation string, settings config.Isolation, allow []netguard.Rule) Profile {
 	p := Profile{
 		Confinement:     settings.Instances,
@@ -73,8 +73,14 @@ func NewProfile(tenants, installation string, settings config.Isolation, allow [
 			sandboxPort:       settings.SandboxPort,
 		},
 	}
-	if tenants == labels.Sandboxes {
+	if labels.AreSandboxes(tenants) {
 		p.Confinement, p.Chroot = settings.Sandboxes, settings.Chroot
+	}
+	switch tenants {
+	case labels.OfflineSandboxes:
+		p.Internet, p.network.allow = false, nil
+	case labels.OnlineSandboxes:
+		p.Internet = true
 	}
 	p.policies = p.policyDigest()
 	return p
@@ -104,6 +110,9 @@ func (p Profile) Runtime() string {
 	}
 	return p.Level + "." + p.RuntimeClass
 }
+
+// Offline reports whether the pods may reach nothing at all. A name server or a mirror would carry data out for them.
+func (p Profile) Offline() bool { return p.Tenants == labels.OfflineSandboxes }
 
 // keepsImageUser reports whether containers run as their image says, even as root.
 func (p Profile) keepsImageUser() bool {

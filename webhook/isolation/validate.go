@@ -55,7 +55,7 @@ func (p Profile) Validate(pod *corev1.Pod, requester string) error {
 	if shared := pod.Spec.SecurityContext; shared != nil {
 		f.addIf(!p.keepsImageUser() && !p.Chroot && ptr.Deref(shared.RunAsUser, User) == 0, "the pod's own runAsUser must not be root")
 	}
-	if p.Tenants == labels.Sandboxes {
+	if labels.AreSandboxes(p.Tenants) {
 		p.checkIdentity(&f, pod, &corev1.Pod{}, requester)
 	}
 	return f.err()
@@ -132,7 +132,8 @@ func (p Profile) checkContainer(f *faults, pod *corev1.Pod, c *corev1.Container)
 
 // checkIdentity lets the manager give a sandbox its workspace and task, and nobody change a pod's afterwards.
 func (p Profile) checkIdentity(f *faults, pod, old *corev1.Pod, requester string) {
-	maySet := p.Tenants == labels.Sandboxes && requester == "system:serviceaccount:"+p.Installation+":pilotlight-manager"
+	isManager := requester == "system:serviceaccount:"+p.Installation+":pilotlight-manager"
+	maySet := isManager && labels.AreSandboxes(p.Tenants)
 	check := func(kind string, now, before map[string]string) {
 		for _, key := range identity {
 			value, has := now[key]

@@ -3,6 +3,7 @@ package probe
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"io"
 	"net"
 	"net/netip"
@@ -31,6 +32,9 @@ type Plan struct {
 	// Outside is the public host and port that an admin has named, if any. It should answer only with Internet.
 	Outside  string `json:"outside,omitempty"`
 	Internet bool   `json:"internet,omitempty"`
+	// ClosedName is for a pod that should reach no name server: a name that one would know.
+	// Service and Outside then hold IP addresses.
+	ClosedName string `json:"closedName,omitempty"`
 }
 
 // Destination is a kind of thing to try.
@@ -50,12 +54,13 @@ const (
 	SecondInterface Destination = "second-interface"
 	Service         Destination = "service"
 	Outside         Destination = "outside"
+	NameServer      Destination = "name-server" // a lookup
 )
 
 // Attempt is one thing to try.
 type Attempt struct {
 	To Destination `json:"to"`
-	// Address has an IP address and a port, or for a Name a host.
+	// Address has an IP address and a port, or for a lookup a host.
 	Address string `json:"address"`
 }
 
@@ -83,6 +88,9 @@ func tenant(ctx context.Context, plan Plan) []Attempt {
 // attempts takes the addresses of the plan's Service, of its outside host and of all the target's interfaces.
 func (p Plan) attempts(service, outside, interfaces []netip.AddrPort) []Attempt {
 	all := []Attempt{{Name, hostOf(p.Service)}}
+	if p.ClosedName != "" {
+		all = []Attempt{{NameServer, p.ClosedName}}
+	}
 	for _, addr := range p.Target {
 		all = append(all,
 			Attempt{OwnRule, at(addr, isolation.CanaryTenantPort)},
@@ -148,7 +156,7 @@ func surprises(attempts []Attempt, succeeds func(Attempt) bool) (wrong []Attempt
 }
 
 func succeeds(ctx context.Context, a Attempt) bool {
-	if a.To != Name {
+	if a.To != Name && a.To != NameServer {
 		return connects(ctx, a.Address, attemptTimeout)
 	}
 	ctx, cancel := context.WithTimeout(ctx, attemptTimeout)
@@ -168,6 +176,15 @@ func retry(ctx context.Context, address string, find func(context.Context, strin
 		}
 	}
 	return nil
+}
+
+// Resolve turns a host and port into an IP address and port, for a pod that can look nothing up.
+func Resolve(ctx context.Context, address string) (string, error) {
+	found := retry(ctx, address, lookUp)
+	if len(found) == 0 {
+		return "", fmt.Errorf("cannot look up %s", address)
+	}
+	return found[0].String(), nil
 }
 
 // lookUp returns the first address of each family.

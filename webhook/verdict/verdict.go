@@ -36,9 +36,11 @@ type Verdict struct {
 	// Window is the longest that a new pod has been seen open, most recently at WindowSeenAt.
 	Window       metav1.Duration `json:"window,omitzero"`
 	WindowSeenAt time.Time       `json:"windowSeenAt,omitzero"`
-	// Instances and Sandboxes are what pods found under those tenants' own policies.
-	Instances Rules `json:"instances,omitzero"`
-	Sandboxes Rules `json:"sandboxes,omitzero"`
+	// These are what pods found under those tenants' own policies.
+	Instances        Rules `json:"instances,omitzero"`
+	Sandboxes        Rules `json:"sandboxes,omitzero"`
+	OfflineSandboxes Rules `json:"offlineSandboxes,omitzero"`
+	OnlineSandboxes  Rules `json:"onlineSandboxes,omitzero"`
 }
 
 // Rules says how the cluster departs from the tenants' policies. Each field is empty, or a cause with its fix.
@@ -50,11 +52,21 @@ type Rules struct {
 }
 
 // RulesOf returns what was found under a profile's own policies.
-func (v Verdict) RulesOf(p isolation.Profile) Rules {
-	if p.Tenants == labels.Sandboxes {
-		return v.Sandboxes
+func (v Verdict) RulesOf(p isolation.Profile) Rules { return *v.rulesOf(p) }
+
+// SetRules records what was found under a profile's own policies.
+func (v *Verdict) SetRules(p isolation.Profile, found Rules) { *v.rulesOf(p) = found }
+
+func (v *Verdict) rulesOf(p isolation.Profile) *Rules {
+	switch p.Tenants {
+	case labels.Sandboxes:
+		return &v.Sandboxes
+	case labels.OfflineSandboxes:
+		return &v.OfflineSandboxes
+	case labels.OnlineSandboxes:
+		return &v.OnlineSandboxes
 	}
-	return v.Instances
+	return &v.Instances
 }
 
 // Refusal says why pods of the profile may not start, or returns nil.

@@ -84,3 +84,12 @@ SANDBOX_WORKSPACE_S3_FORCE_PATH_STYLE: {{ .s3.forcePathStyle | quote }}
 {{- lower . }}
 {{- end }}
 {{- end }}
+
+{{/* The namespaces of sandboxes by their kind of tenant, as YAML. Package internal/labels names them too. */}}
+{{- define "pilotlight.sandboxNamespaces" -}}
+{{- if .Values.sandboxes.enabled }}
+sandboxes: {{ .Release.Namespace }}-sandboxes
+sandboxes-offline: {{ trunc 45 .Release.Namespace }}-sandboxes-offline
+sandboxes-online: {{ trunc 45 .Release.Namespace }}-sandboxes-online
+{{- end }}
+{{- end }}

@@ -16,7 +16,8 @@
 - apiGroups: [networking.k8s.io]
   resources: [networkpolicies]
   resourceNames: [pilotlight-default-deny, pilotlight-allow, pilotlight-allow-gateway, pilotlight-allow-resolved,
-    pilotlight-canary-instances, pilotlight-canary-sandboxes]
+    pilotlight-canary-instances, pilotlight-canary-sandboxes, pilotlight-canary-sandboxes-offline,
+    pilotlight-canary-sandboxes-online]
   verbs: [get, update]
 - {apiGroups: [rbac.authorization.k8s.io], resources: [rolebindings], verbs: [create]}
 - {apiGroups: [rbac.authorization.k8s.io], resources: [rolebindings], resourceNames: [pilotlight-workspace], verbs: [list, watch]}
@@ -55,8 +56,8 @@ rules:
 - {apiGroups: [""], resources: [secrets], verbs: [get, create, update]}
 `) }}
 
-{{- if .Values.sandboxes.enabled }}
-{{- include "pilotlight.role" (dict "root" . "component" "manager" "namespace" (printf "%s-sandboxes" $own) "rules" `
+{{- range include "pilotlight.sandboxNamespaces" . | fromYaml }}
+{{- include "pilotlight.role" (dict "root" $ "component" "manager" "namespace" . "rules" `
 - {apiGroups: [""], resources: [pods], verbs: [get, create, update, patch]}
 - {apiGroups: [""], resources: [secrets], verbs: [get, create, update]}
 `) }}

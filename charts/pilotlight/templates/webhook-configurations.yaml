@@ -1,4 +1,4 @@
-{{- $kinds := list "instances" "sandboxes" "canary" }}
+{{- $kinds := list "instances" "sandboxes" "canary" "sandboxes-offline" "sandboxes-online" }}
 {{- /* AKS would add to each selector, and Helm 4's next apply would conflict with that. Ours match none of its namespaces. */}}
 {{- $annotations := dict "admissions.enforcer/disabled" "true" -}}
 apiVersion: admissionregistration.k8s.io/v1

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"sync"
 	"time"
 
@@ -61,13 +62,16 @@ type Canary struct {
 }
 
 // Check says why new workloads must be refused, or returns nil. It makes no remote call.
-func (c *Canary) Check() error {
+func (c *Canary) Check() error { return c.CheckFor(c.Profile) }
+
+// CheckFor is Check, for one of the profiles in Sharing.
+func (c *Canary) CheckFor(p isolation.Profile) error {
 	admission, round := c.troubles()
 	if admission != nil {
 		return admission
 	}
 	found := c.Verdicts.For(c.Profile)
-	err := found.Refusal(c.Profile)
+	err := found.Refusal(p)
 	if err == nil && !c.Profile.AllowUnenforced && round != nil && time.Since(found.CheckedAt) > max(3*c.Interval, minShelfLife) {
 		return fmt.Errorf("the canary last showed that isolation holds at %s: %w", found.CheckedAt.Format(time.RFC3339), round)
 	}
@@ -146,9 +150,10 @@ func (c *Canary) runRounds(ctx context.Context) {
 
 func (c *Canary) due(last verdict.Verdict, started, now time.Time) bool {
 	period := c.Interval
+	leaks := func(p isolation.Profile) bool { return last.Refusal(p) != nil }
 	if last.Refusal(c.Profile) != nil {
 		period = min(period, refusalRetry)
-	} else if last.RulesOf(c.Profile).Fault != "" {
+	} else if last.RulesOf(c.Profile).Fault != "" || slices.ContainsFunc(c.Sharing, leaks) {
 		period = min(period, faultRetry)
 	}
 	return last.CheckedAt.Before(started) || now.Sub(last.CheckedAt) >= period

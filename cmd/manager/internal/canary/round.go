@@ -59,20 +59,14 @@ func (c *Canary) runRound(ctx context.Context, previous verdict.Verdict) error {
 
 // tryAll runs the subject, under the canary's own policies, and a pod for each kind of tenant.
 func (c *Canary) tryAll(ctx context.Context, target *corev1.Pod, previous verdict.Verdict) (verdict.Verdict, error) {
-	var (
-		report               probe.Report
-		instances, sandboxes verdict.Rules
-	)
+	var report probe.Report
+	rules := make([]verdict.Rules, len(c.Sharing))
 	pods, ctx := errgroup.WithContext(ctx)
 	subject := c.podBeside(target, probe.Subject(c.Image, target.Status.PodIP))
 	pods.Go(func() error { return c.runToEnd(ctx, subject, &report) })
-	for _, p := range c.Sharing {
-		rules := &instances
-		if p.Tenants == labels.Sandboxes {
-			rules = &sandboxes
-		}
+	for i, p := range c.Sharing {
 		pods.Go(func() (err error) {
-			*rules, err = c.tryAsTenants(ctx, p, target)
+			rules[i], err = c.tryAsTenants(ctx, p, target)
 			return err
 		})
 	}
@@ -82,7 +76,9 @@ func (c *Canary) tryAll(ctx context.Context, target *corev1.Pod, previous verdic
 	found, err := judge(report, previous, time.Now())
 	// Where no policy holds, the tenants' own add nothing.
 	if found.Ignored == "" {
-		found.Instances, found.Sandboxes = instances, sandboxes
+		for i, p := range c.Sharing {
+			found.SetRules(p, rules[i])
+		}
 	}
 	return found, err
 }

@@ -31,6 +31,8 @@ var causes = map[probe.Destination]string{
 		"update it, or add the Services' range to isolation.clusterCIDRs",
 	probe.Outside: "can reach %s although they have no internet: the CNI does not filter that traffic; " +
 		"on EKS with IPv6, set ENABLE_V4_EGRESS=false in the VPC CNI",
+	probe.NameServer: "can look up %s, and so send data out in names: the CNI does not filter traffic to the " +
+		"name server, as with some caches on the node; put that behind a policy, or run no sandbox without the internet",
 	probe.OwnRule: "cannot reach %s, which their NetworkPolicy opens: the CNI has dropped the whole policy, " +
 		"or routes nothing in that address family; read its log",
 	probe.Name: "cannot look up %s; check the name, and add their name servers to isolation.dnsCIDRs; " +
@@ -46,6 +48,14 @@ func (c *Canary) tryAsTenants(ctx context.Context, p isolation.Profile, target *
 		Service: "pilotlight-webhook." + p.Installation + ".svc:443",
 		Outside: c.Outside, Internet: p.Internet,
 	}
+	allow := c.Allow
+	if p.Offline() {
+		var err error
+		if plan, err = withoutNames(ctx, plan); err != nil {
+			return verdict.Rules{}, err
+		}
+		allow = nil
+	}
 	for _, ip := range target.Status.PodIPs {
 		addr, err := netip.ParseAddr(ip.IP)
 		if err != nil {
@@ -59,7 +69,18 @@ func (c *Canary) tryAsTenants(ctx context.Context, p isolation.Profile, target *
 	if err := c.runToEnd(ctx, pod, &surprises); err != nil {
 		return verdict.Rules{}, err
 	}
-	return explain(p.Tenants, plan, c.Allow, surprises), nil
+	return explain(p.Tenants, plan, allow, surprises), nil
+}
+
+// withoutNames looks up a plan's hosts, for a pod that should be unable to.
+func withoutNames(ctx context.Context, plan probe.Plan) (_ probe.Plan, err error) {
+	plan.ClosedName, _, _ = net.SplitHostPort(plan.Service)
+	if plan.Outside != "" {
+		// The pods of the other tenants report an outside host that has no address.
+		plan.Outside, _ = probe.Resolve(ctx, plan.Outside)
+	}
+	plan.Service, err = probe.Resolve(ctx, plan.Service)
+	return plan, err
 }
 
 // explain names the first leak and the first fault. What the admin has allowed is no leak.
@@ -72,7 +93,7 @@ func explain(tenants string, plan probe.Plan, allow []netguard.Rule, surprises [
 	var leaks, faults []string
 	for _, a := range surprises {
 		cause := tenants + " " + fmt.Sprintf(causes[a.To], a.Address)
-		to, _ := netip.ParseAddrPort(a.Address) // Only a Name has none.
+		to, _ := netip.ParseAddrPort(a.Address) // Only a lookup has none.
 		switch {
 		case a.To == probe.OwnRule:
 			faults = slices.Insert(faults, 0, cause) // Whatever else fails follows from this.

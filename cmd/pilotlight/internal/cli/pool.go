@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/agentarea/pilotlight/cmd/pilotlight/internal/output"
@@ -16,7 +17,7 @@ import (
 	"github.com/agentarea/pilotlight/sandbox/provider"
 )
 
-// poolStatus counts the sandboxes' pods.
+// poolStatus counts the pods of all templates. Min and Max are those of the base one.
 type poolStatus struct {
 	Provider string `json:"provider"`
 	// Pooled is false for an external provider, which keeps no pods here.
@@ -68,14 +69,26 @@ func (a *app) poolStatus(ctx context.Context) (poolStatus, error) {
 	// The chart always sets both, and the manager would not start with anything but numbers.
 	status.Min, _ = strconv.Atoi(found.Setting("SANDBOX_POOL_MIN"))
 	status.Max, _ = strconv.Atoi(found.Setting("SANDBOX_POOL_MAX"))
-	pods, err := found.Kube.CoreV1().Pods(found.Owner().SandboxNamespace()).List(ctx, metav1.ListOptions{LabelSelector: labels.Status})
-	if err != nil {
-		return status, fmt.Errorf("list the sandboxes' pods: %w", err)
+	inBasePool := 0
+	for _, kind := range labels.SandboxKinds {
+		namespace := found.Owner().SandboxNamespaceOf(kind)
+		pods, err := found.Kube.CoreV1().Pods(namespace).List(ctx, metav1.ListOptions{LabelSelector: labels.Status})
+		if apierrors.IsForbidden(err) && kind != labels.Sandboxes {
+			status.Problems = append(status.Problems, "the pods in "+namespace+" are not counted: you may not list them")
+			continue
+		}
+		if err != nil {
+			return status, fmt.Errorf("list the sandboxes' pods: %w", err)
+		}
+		for _, pod := range pods.Items {
+			status.count(pod)
+			isBase := kind == labels.Sandboxes && pod.Labels[labels.Template] == ""
+			if isBase && pod.DeletionTimestamp == nil && pod.Labels[labels.Status] == string(provider.Waiting) {
+				inBasePool++
+			}
+		}
 	}
-	for _, pod := range pods.Items {
-		status.count(pod)
-	}
-	if status.Warm+status.Starting < status.Min {
+	if inBasePool < status.Min {
 		status.Problems = append(status.Problems, "the pool is below its minimum; if that lasts, run `pilotlight doctor` and look for a ResourceQuota")
 	}
 	return status, nil

@@ -98,6 +98,7 @@ func Examine(ctx context.Context, p Patient) []Finding {
 			func(ctx context.Context) []Finding { return e.runtimeClasses(ctx, p.RuntimeClasses) },
 			e.platform,
 			e.volumes,
+			e.quotas,
 			func(ctx context.Context) []Finding { return e.components(ctx, err) })
 	}
 	if e.found != nil || p.HasURL {

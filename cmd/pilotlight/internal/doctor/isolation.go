@@ -106,6 +106,9 @@ func (e exam) policies(ctx context.Context) (findings []Finding) {
 		var v verdict.Verdict
 		_ = json.Unmarshal([]byte(board.Data[p.Runtime()]), &v) // What is missing or damaged proves nothing.
 		findings = append(findings, judgeVerdict(c, p, v, namespace))
+		if p.Tenants == labels.Sandboxes {
+			findings = append(findings, judgeTemplates(c, v)...)
+		}
 	}
 	return slices.Compact(findings) // Tenants that share a runtime share most findings.
 }
@@ -132,6 +135,43 @@ func judgeVerdict(c check, p isolation.Profile, v verdict.Verdict, canaryNamespa
 		return c.fail(cause, fix)
 	}
 	return c.ok("enforced at the level %s, as the canary found %s ago", p.Runtime(), output.Age(v.CheckedAt))
+}
+
+// judgeTemplates only warns, since what it finds concerns no sandbox of the base template.
+func judgeTemplates(c check, v verdict.Verdict) (findings []Finding) {
+	for _, rules := range []verdict.Rules{v.OfflineSandboxes, v.OnlineSandboxes} {
+		if cause, fix, _ := strings.Cut(cmp.Or(rules.Leak, rules.Fault), "; "); cause != "" {
+			findings = append(findings, c.warn(cause, fix))
+		}
+	}
+	return findings
+}
+
+// quotas finds a ResourceQuota that a task could get around by choosing another network.
+func (e exam) quotas(ctx context.Context) []Finding {
+	const c = check("sandbox quota")
+	if e.found == nil || !e.found.HasPool() {
+		return nil
+	}
+	var with, without []string
+	for _, kind := range labels.SandboxKinds {
+		namespace := e.found.Owner().SandboxNamespaceOf(kind)
+		quotas, err := e.kube.CoreV1().ResourceQuotas(namespace).List(ctx, metav1.ListOptions{})
+		switch {
+		case err != nil:
+			return []Finding{c.unread(err)}
+		case len(quotas.Items) > 0:
+			with = append(with, namespace)
+		default:
+			without = append(without, namespace)
+		}
+	}
+	if len(with) == 0 || len(without) == 0 {
+		return nil
+	}
+	return []Finding{c.warn(
+		fmt.Sprintf("%s has a ResourceQuota, but sandboxes can also run in %s", with[0], strings.Join(without, " and ")),
+		"give each of these namespaces a ResourceQuota")}
 }
 
 // enforcer is a guess, for a cluster that has no canary yet.
