@@ -8,6 +8,7 @@ import (
 	netv1 "k8s.io/api/networking/v1"
 
 	"github.com/agentarea/pilotlight/config"
+	"github.com/agentarea/pilotlight/internal/labels"
 )
 
 func sandboxSettings(t *testing.T, manifest string) config.Sandboxes {
@@ -88,6 +89,24 @@ func TestBadValuesForTemplatesAndTheListenerAreNamed(t *testing.T) {
 	} {
 		if _, err := template(t, "", values(t, content)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", content, err, want)
+		}
+	}
+}
+
+func TestEachNamespaceOfSandboxesIsGuardedEvenWithALongName(t *testing.T) {
+	t.Parallel()
+	owner := labels.Owner{Installation: strings.Repeat("n", 53)}
+	manifest := render(t, "", "--namespace="+owner.Installation)
+	namespaces := objects[corev1.Namespace](t, manifest, "Namespace")
+	for _, kind := range labels.SandboxKinds {
+		name := owner.SandboxNamespaceOf(kind)
+		if len(name) > 63 || namespaces[name].Labels[labels.Tenants] != kind {
+			t.Errorf("%s has the labels %v", name, namespaces[name].Labels)
+		}
+		for _, part := range []string{"/mutate/" + kind + "}", "/validate/" + kind + "}", `"namespace":"` + name + `"`} {
+			if !strings.Contains(manifest, part) {
+				t.Errorf("the webhooks and roles lack %s", part)
+			}
 		}
 	}
 }

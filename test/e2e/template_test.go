@@ -46,14 +46,18 @@ func TestATemplateHasItsNetworkAndATaskCanCloseIt(t *testing.T) {
 			task.Submit(string(body)).Expect(t, http.StatusAccepted)
 			eventually(t, "the sandbox to reach "+c.want, func() error {
 				got := task.Output(script)
-				if c.noInternet && got != c.want {
-					t.Fatalf("the sandbox reaches: %s", got)
-				} else if got != c.want {
-					return fmt.Errorf("it reaches: %s", got)
+				if got == c.want {
+					return nil
 				}
-				return nil
+				// A busy node may lose a connection that is allowed, but never lets one through.
+				if c.noInternet {
+					t.Fatalf("the sandbox reaches: %s", got)
+				}
+				return fmt.Errorf("it reaches: %s", got)
 			})
-			sessions := stack.Do(t, http.MethodGet, "/sandbox/sessions?workspace_id="+task.WorkspaceID, stack.SandboxAuth("INSPECTION"), nil)
+			sessions, err := stack.Send(t.Context(), http.MethodGet, "/sandbox/sessions?workspace_id="+task.WorkspaceID,
+				stack.SandboxAuth("INSPECTION"), nil)
+			must(t, err)
 			contains(t, "the sandbox's size", string(sessions.Body), `"memory":"256Mi"`)
 		})
 	}

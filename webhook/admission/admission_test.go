@@ -71,7 +71,7 @@ func start(t testing.TB, found string) apiServer {
 		&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "pl-canary", Name: verdict.ConfigMap}, Data: map[string]string{"container": found}},
 	), map[string]Handler{}}
 
-	a := &Admitter{Log: slog.New(slog.DiscardHandler), Settings: settings, Closed: "closed:1"}
+	a := &Admitter{Log: slog.New(slog.DiscardHandler), Settings: settings, Closed: "localhost:1"}
 	a.Keys, err = keys.Watch(t.Context(), s.kube, "pl")
 	must(t, err)
 	a.Policies, err = policy.Watch(t.Context(), s.kube, labels.Owner{Installation: "pl"})
@@ -141,8 +141,16 @@ func TestWhatALaterWebhookAddsIsConfinedBehindTheGateOrRefused(t *testing.T) {
 	}
 	var pod corev1.Pod
 	must(t, json.Unmarshal([]byte(admitted), &pod))
-	if inits := pod.Spec.InitContainers; len(inits) != 2 || strings.Join(inits[0].Args, " ") != "gate closed:1 700ms" {
+	if inits := pod.Spec.InitContainers; len(inits) != 2 || strings.Join(inits[0].Args, " ") != "gate localhost:1 700ms" {
 		t.Errorf("the init containers are %v", inits)
+	}
+}
+
+func TestTheGateOfAnOfflineSandboxNeedsNoNameServer(t *testing.T) {
+	s := start(t, `{"checkedAt":"2026-01-01T00:00:00Z","window":"700ms"}`)
+	gate := s.mutated(labels.OfflineSandboxes, "ns").Spec.InitContainers[0]
+	if address := gate.Args[1]; address != "127.0.0.1:1" && address != "[::1]:1" {
+		t.Errorf("the gate dials %s", address)
 	}
 }
 

@@ -90,3 +90,26 @@ func TestThePoliciesThatOlderReleasesWriteAreUnchanged(t *testing.T) {
 		}
 	}
 }
+
+func TestOfflineSandboxesReachNothingAndOnlineOnesTheInternet(t *testing.T) {
+	settings := []string{"SANDBOX_INTERNET", "true", "EGRESS_ALLOW", "10.1.2.3", "ISOLATION_DNS_CIDRS", "10.0.0.53"}
+	offline := profile(t, labels.OfflineSandboxes, settings...)
+	resolved := []netv1.NetworkPolicyEgressRule{DNSRule([]netip.Prefix{netip.MustParsePrefix("10.0.0.53/32")})}
+	for _, policy := range append(offline.Policies("ns"), offline.Resolved("ns", resolved)) {
+		if len(policy.Spec.Egress) > 0 || !slices.Contains(policy.Spec.PolicyTypes, netv1.PolicyTypeEgress) {
+			t.Errorf("%s opens %v", policy.Name, policy.Spec.Egress)
+		}
+	}
+	if rules := offline.CanaryPolicy(resolved).Spec.Egress; len(rules) != 1 {
+		t.Errorf("the canary has more than its own port: %v", rules)
+	}
+	online, usual := profile(t, labels.OnlineSandboxes), profile(t, labels.Sandboxes)
+	if !opens(online, "93.184.216.34:443") || opens(online, "10.1.2.4:80") {
+		t.Errorf("online sandboxes have %v", online.egress())
+	}
+	for _, p := range []Profile{offline, online} {
+		if !cmp.Equal(p.ingress(), usual.ingress()) || !p.Storage.Equal(usual.Storage) {
+			t.Errorf("%s are not confined as sandboxes: %+v", p.Tenants, p)
+		}
+	}
+}

@@ -65,3 +65,18 @@ func TestOnlyWhatLastsIsASurprise(t *testing.T) {
 		})
 	}
 }
+
+func TestALookupIsALeakWhereNoNameServerShouldAnswer(t *testing.T) {
+	plan := Plan{Target: []netip.Addr{netip.MustParseAddr("10.0.0.7")}, Service: "10.96.0.9:443", ClosedName: "own.svc"}
+	attempts := plan.attempts(addresses(plan.Service), nil, nil)
+	for answers, want := range map[bool]string{true: "[{name-server own.svc}]", false: "[]"} {
+		synctest.Test(t, func(t *testing.T) {
+			got := surprises(attempts, func(a Attempt) bool {
+				return a.To == OwnRule || answers && a.Address == "own.svc"
+			})
+			if fmt.Sprint(got) != want {
+				t.Errorf("got %v, want %s", got, want)
+			}
+		})
+	}
+}

@@ -140,6 +140,13 @@ func TestEachFaultIsNamedAloneWithItsFix(t *testing.T) {
 		"warning volumes: the cluster has no default":       func(w *world) { w.class.Annotations = nil },
 		"failed user namespaces":                            func(w *world) { w.settings["MCP_ISOLATION_LEVEL"] = "user-namespace" },
 		"warning network policy: the canary has no verdict": func(w *world) { w.verdict = "" },
+		"warning network policy: sandboxes-offline can look up a; b": func(w *world) {
+			w.verdict = `{"checkedAt": "2026-01-01T00:00:00Z",
+				"offlineSandboxes": {"leak": "sandboxes-offline can look up a; b"}}`
+		},
+		"warning sandbox quota: p-sandboxes has a ResourceQuota, but": func(w *world) {
+			w.more = append(w.more, &corev1.ResourceQuota{ObjectMeta: metav1.ObjectMeta{Namespace: "p-sandboxes"}})
+		},
 		"warning network policy: NetworkPolicies are not": func(w *world) {
 			w.verdict, w.settings["ISOLATION_ALLOW_UNENFORCED"] = `{"checkedAt": "2026-01-01T00:00:00Z", "ignored": "egress"}`, "true"
 		},
