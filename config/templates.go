@@ -149,7 +149,8 @@ func (w writtenTemplate) complete(name string, base Template) (Template, error) 
 	case !templateName.MatchString(name):
 		return t, errors.New("a name has up to 40 lower-case letters and digits, with any of . _ - between them")
 	case t.Min < 0 || t.Min > t.Max || t.Max > maxWarmPods:
-		return t, fmt.Errorf("pool.min (%d) and pool.max (%d) must be in order, from 0 to %d", t.Min, t.Max, maxWarmPods)
+		return t, fmt.Errorf("pool.min (%d) and pool.max (%d) must be in order, from 0 to %d",
+			t.Min, t.Max, maxWarmPods)
 	}
 	requests, limits := w.Resources.Requests, w.Resources.Limits
 	err := cmp.Or(

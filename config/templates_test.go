@@ -24,7 +24,8 @@ node.22: {image: "node:22", pool: {max: 0}, resources: {limits: {cpu: 0.05, memo
 	if want := (Templates{base, node, plain, sealed}); !slices.Equal(got, want) {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
-	if off := base.WithoutInternet(); off.Internet || !off.Offline || off.Min != 0 || sealed.WithoutInternet() != sealed {
+	off := base.WithoutInternet()
+	if off.Internet || !off.Offline || off.Min != 0 || sealed.WithoutInternet() != sealed {
 		t.Errorf("without the internet they are %+v and %+v", off, sealed.WithoutInternet())
 	}
 }

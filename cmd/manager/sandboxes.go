@@ -71,7 +71,9 @@ func (m *manager) newPools(
 	settings := pool.Settings{
 		Pool: m.settings.Sandboxes.Pool, Owner: m.owner, Mirrors: m.settings.Instances.Mirrors, PullSecrets: m.settings.Instances.PullSecrets,
 	}
-	offer := pool.Offer{Templates: m.settings.Sandboxes.Templates, Guards: guards, Images: map[string]pool.ImageSource{}}
+	offer := pool.Offer{
+		Templates: m.settings.Sandboxes.Templates, Guards: guards, Images: map[string]pool.ImageSource{},
+	}
 	if protocol.RootMode(settings.RootMode) == protocol.ChrootMode {
 		cloud := m.cloudLogin()
 		for _, template := range offer.Templates {

@@ -145,9 +145,10 @@ func (p *Pool) Client(s provider.Sandbox) protocol.Client {
 }
 
 func describe(pod *corev1.Pod) provider.Sandbox {
+	task := protocol.Task{WorkspaceID: pod.Annotations[labels.WorkspaceID], TaskID: pod.Annotations[labels.TaskID]}
 	s := provider.Sandbox{
 		LeaseID:   pod.Labels[labels.LeaseID],
-		Task:      protocol.Task{WorkspaceID: pod.Annotations[labels.WorkspaceID], TaskID: pod.Annotations[labels.TaskID]},
+		Task:      task,
 		Name:      pod.Name,
 		UID:       string(pod.UID),
 		Namespace: pod.Namespace,

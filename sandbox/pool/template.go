@@ -75,7 +75,8 @@ func template(s Settings, publicKey string) *corev1.Pod {
 	}
 	if s.kind == labels.OfflineSandboxes {
 		// The policy closes the name servers. This has a lookup fail at once, and not after its timeouts.
-		pod.Spec.DNSPolicy, pod.Spec.DNSConfig = corev1.DNSNone, &corev1.PodDNSConfig{Nameservers: []string{"127.0.0.1"}}
+		pod.Spec.DNSPolicy = corev1.DNSNone
+		pod.Spec.DNSConfig = &corev1.PodDNSConfig{Nameservers: []string{"127.0.0.1"}}
 	}
 	podmeta.RefuseSidecar(&pod.ObjectMeta)
 	for _, name := range s.PullSecrets {

@@ -45,7 +45,7 @@ sandboxes:
 	}
 	allowed := objects[netv1.NetworkPolicy](t, manifest, "NetworkPolicy")["pilotlight-sandbox-listener"].Spec.Ingress[0]
 	if reached == 0 || reached != live.ListenerPort || allowed.Ports[0].Port.IntValue() != reached {
-		t.Errorf("the Ingress leads to port %d, the listener has %d, and the policy %+v", reached, live.ListenerPort, allowed)
+		t.Errorf("the Ingress has port %d, the listener %d, and the policy %+v", reached, live.ListenerPort, allowed)
 	}
 	if objects[map[string]any](t, manifest, "HTTPRoute")["pilotlight-sandboxes"] == nil {
 		t.Error("there is no HTTPRoute")
@@ -103,7 +103,8 @@ func TestEachNamespaceOfSandboxesIsGuardedEvenWithALongName(t *testing.T) {
 		if len(name) > 63 || namespaces[name].Labels[labels.Tenants] != kind {
 			t.Errorf("%s has the labels %v", name, namespaces[name].Labels)
 		}
-		for _, part := range []string{"/mutate/" + kind + "}", "/validate/" + kind + "}", `"namespace":"` + name + `"`} {
+		role := `"namespace":"` + name + `"`
+		for _, part := range []string{"/mutate/" + kind + "}", "/validate/" + kind + "}", role} {
 			if !strings.Contains(manifest, part) {
 				t.Errorf("the webhooks and roles lack %s", part)
 			}

@@ -141,7 +141,8 @@ func TestWhatALaterWebhookAddsIsConfinedBehindTheGateOrRefused(t *testing.T) {
 	}
 	var pod corev1.Pod
 	must(t, json.Unmarshal([]byte(admitted), &pod))
-	if inits := pod.Spec.InitContainers; len(inits) != 2 || strings.Join(inits[0].Args, " ") != "gate localhost:1 700ms" {
+	inits := pod.Spec.InitContainers
+	if len(inits) != 2 || strings.Join(inits[0].Args, " ") != "gate localhost:1 700ms" {
 		t.Errorf("the init containers are %v", inits)
 	}
 }

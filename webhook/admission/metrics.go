@@ -14,9 +14,10 @@ type metrics struct {
 }
 
 func newMetrics(t telemetry.Telemetry) metrics {
+	tenants := append([]string{labels.Instances, isolation.Canary}, labels.SandboxKinds...)
 	return metrics{
 		reviews: t.Counter("pilotlight_admission_reviews_total", "Reviews of tenants' pods. An admitted write takes two or more.",
-			telemetry.NewLabel("tenants", append([]string{labels.Instances, isolation.Canary}, labels.SandboxKinds...)...),
+			telemetry.NewLabel("tenants", tenants...),
 			telemetry.NewLabel("outcome", "allowed", "refused")),
 		reviewTime: t.Durations("pilotlight_admission_duration_seconds", "How long the webhook took over a review."),
 	}

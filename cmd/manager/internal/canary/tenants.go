@@ -32,7 +32,7 @@ var causes = map[probe.Destination]string{
 	probe.Outside: "can reach %s although they have no internet: the CNI does not filter that traffic; " +
 		"on EKS with IPv6, set ENABLE_V4_EGRESS=false in the VPC CNI",
 	probe.NameServer: "can look up %s, and so send data out in names: the CNI does not filter traffic to the " +
-		"name server, as with some caches on the node; put that behind a policy, or run no sandbox without the internet",
+		"name server, as with some caches on the node; run it where policies apply, off the host's network",
 	probe.OwnRule: "cannot reach %s, which their NetworkPolicy opens: the CNI has dropped the whole policy, " +
 		"or routes nothing in that address family; read its log",
 	probe.Name: "cannot look up %s; check the name, and add their name servers to isolation.dnsCIDRs; " +

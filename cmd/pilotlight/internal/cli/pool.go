@@ -74,7 +74,7 @@ func (a *app) poolStatus(ctx context.Context) (poolStatus, error) {
 		namespace := found.Owner().SandboxNamespaceOf(kind)
 		pods, err := found.Kube.CoreV1().Pods(namespace).List(ctx, metav1.ListOptions{LabelSelector: labels.Status})
 		if apierrors.IsForbidden(err) && kind != labels.Sandboxes {
-			status.Problems = append(status.Problems, "the pods in "+namespace+" are not counted: you may not list them")
+			status.Problems = append(status.Problems, "you may not list the pods in "+namespace)
 			continue
 		}
 		if err != nil {

@@ -169,9 +169,8 @@ func (e exam) quotas(ctx context.Context) []Finding {
 	if len(with) == 0 || len(without) == 0 {
 		return nil
 	}
-	return []Finding{c.warn(
-		fmt.Sprintf("%s has a ResourceQuota, but sandboxes can also run in %s", with[0], strings.Join(without, " and ")),
-		"give each of these namespaces a ResourceQuota")}
+	detail := with[0] + " has a ResourceQuota, but sandboxes can also run in " + strings.Join(without, " and ")
+	return []Finding{c.warn(detail, "give each of these namespaces a ResourceQuota")}
 }
 
 // enforcer is a guess, for a cluster that has no canary yet.
