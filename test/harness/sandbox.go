@@ -307,10 +307,10 @@ func (k *Task) List(prefix string) []string {
 	return listing.Paths
 }
 
-// Pods returns the task's pods that are not being deleted.
+// Pods returns the task's pods that are not being deleted, in whichever namespace its template has.
 func (k *Task) Pods() []corev1.Pod {
 	k.t.Helper()
-	return k.stack.SandboxPods(k.t, labels.TaskID+"="+k.ID)
+	return k.stack.livePods(k.t, metav1.NamespaceAll, labels.TaskID+"="+k.ID)
 }
 
 // Pod returns the task's pod, of which there must be one.
@@ -324,9 +324,14 @@ func (k *Task) Pod() *corev1.Pod {
 }
 
 // SandboxPods returns the selected sandbox pods that are not being deleted.
-func (s *Stack) SandboxPods(t testing.TB, selector string) (live []corev1.Pod) {
+func (s *Stack) SandboxPods(t testing.TB, selector string) []corev1.Pod {
 	t.Helper()
-	pods, err := s.Kube.CoreV1().Pods(SandboxNamespace).List(context.Background(), metav1.ListOptions{LabelSelector: selector})
+	return s.livePods(t, SandboxNamespace, selector)
+}
+
+func (s *Stack) livePods(t testing.TB, namespace, selector string) (live []corev1.Pod) {
+	t.Helper()
+	pods, err := s.Kube.CoreV1().Pods(namespace).List(context.Background(), metav1.ListOptions{LabelSelector: selector})
 	Must(t, err)
 	for _, pod := range pods.Items {
 		if pod.DeletionTimestamp == nil {
