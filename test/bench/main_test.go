@@ -37,6 +37,8 @@ var rows = []struct {
 	{"bridge_call+bridge_memory", bridge},
 	{"sandbox_exec", sandboxExec},
 	{"sandbox_claim", sandboxClaim},
+	{"e2b_exec", e2bExec},
+	{"e2b_create", e2bCreate},
 	{"wake_image", wakeImage},
 	{"wake_stdio", wakeStdio},
 	{"wake_stdio_no_registry", wakeStdioWithNoRegistry},

@@ -25,6 +25,23 @@ func expectOutput(b *testing.B, got, want string) {
 	}
 }
 
+// plainEcho is the baseline of a command: client-go's exec in a running pod.
+func plainEcho(b *testing.B, plain plain, pod *corev1.Pod) func(round int) time.Duration {
+	return func(round int) time.Duration {
+		return timed(func() { expectOutput(b, plain.exec(pod, fmt.Sprint("echo ", round)), fmt.Sprintln(round)) })
+	}
+}
+
+// plainStart is the baseline of a new sandbox: a new pod, and an exec in it.
+func plainStart(b *testing.B, plain plain) func(round int) time.Duration {
+	container := plainSandbox(b)
+	return func(int) time.Duration {
+		awaitCalm(b, 3*time.Second)
+		time.Sleep(rand.N(time.Second)) // The kubelet looks at its containers once a second.
+		return timed(func() { expectOutput(b, plain.exec(plain.start(container), firstScript), "hello\n") })
+	}
+}
+
 func sandboxExec(b *testing.B) {
 	plain, c, task := newPlain(b), newCaller(b), stack.Task(b)
 	pod := plain.start(plainSandbox(b))
@@ -34,14 +51,12 @@ func sandboxExec(b *testing.B) {
 	// Each output is new, so that storing it is real work.
 	ours, baseline := interleave(100,
 		func(round int) time.Duration { return c.time(b, task, fmt.Sprint("echo ", round)) },
-		func(round int) time.Duration {
-			return timed(func() { expectOutput(b, plain.exec(pod, fmt.Sprint("echo ", round)), fmt.Sprintln(round)) })
-		})
+		plainEcho(b, plain, pod))
 	compareTimes("sandbox_exec", 0.50, ours, baseline)
 }
 
 func sandboxClaim(b *testing.B) {
-	plain, c, container := newPlain(b), newCaller(b), plainSandbox(b)
+	plain, c := newPlain(b), newCaller(b)
 	// The pods of both sides stay until the end, so that no sample pays for another's removal.
 	ours, baseline := interleave(15,
 		func(int) time.Duration {
@@ -49,10 +64,6 @@ func sandboxClaim(b *testing.B) {
 			awaitCalm(b, 3*time.Second)
 			return c.time(b, stack.Task(b), firstScript)
 		},
-		func(int) time.Duration {
-			awaitCalm(b, 3*time.Second)
-			time.Sleep(rand.N(time.Second)) // The kubelet looks at its containers once a second.
-			return timed(func() { expectOutput(b, plain.exec(plain.start(container), firstScript), "hello\n") })
-		})
+		plainStart(b, plain))
 	compareTimes("sandbox_claim", 0.05, ours, baseline)
 }
