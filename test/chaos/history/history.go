@@ -45,6 +45,8 @@ const (
 	LongTool    Kind = "long tool call"
 	LongCommand Kind = "long command"
 	LongExecute Kind = "long synchronous command"
+	// LiveProcess reconnects, once every manager has been replaced, to a process that E2B's SDK started before.
+	LiveProcess Kind = "live process"
 )
 
 // History is all that a run did and saw. Its times count from the start of the run.
