@@ -44,6 +44,8 @@ type Instance struct {
 	RowDigest string
 	// Stopped marks an instance that has no workload until it is called again.
 	Stopped bool
+	// Hibernated marks an instance that is to have no cluster objects until a call needs its server.
+	Hibernated bool
 	// Deleted marks an instance whose cluster objects are still being removed.
 	Deleted bool
 	// Version says which of its history the spec is.
@@ -77,8 +79,12 @@ func (i *Instance) Current() Status {
 		return i.Status
 	case i.Spec.Source() == spec.FromRemote:
 		return Status{Generation: i.Generation, Phase: Remote}
+	case i.Hibernated:
+		return i.hibernatedStatus()
 	case i.Status.Generation != i.Generation:
 		return Status{Generation: i.Generation, Phase: Starting, Detail: "the manager has not picked it up yet"}
+	case i.Status.Phase == Hibernated:
+		return i.Status.restoring()
 	}
 	return i.Status
 }

@@ -18,10 +18,15 @@ const (
 	Stopping Phase = "stopping" // told to stop, with pods left: start it again
 	Stopped  Phase = "stopped"  // no workload: start it again
 	Remote   Phase = "remote"   // a url instance, with no workload: forward it
+
+	Hibernated Phase = "hibernated" // no pod and no Service: have them restored, and hold the call
 )
 
-// Routable reports whether a call can be forwarded in this phase.
-func (p Phase) Routable() bool { return p == Running || p == Sleeping || p == Waking || p == Remote }
+// Routable reports whether an instance takes calls in this phase, if need be after a wake.
+func (p Phase) Routable() bool { return p == Running || p.Asleep() || p == Waking || p == Remote }
+
+// Asleep reports whether a call has to wake a pod in this phase.
+func (p Phase) Asleep() bool { return p == Sleeping || p == Hibernated }
 
 // Status is what the reconciler last observed. It is stored as JSON, apart from
 // the intent, so sleeping and waking leave the instance's own row alone.
@@ -65,6 +70,12 @@ type Status struct {
 	// Traffic shows people an admin's split or rollback, as "REVISION=PERCENT" between spaces.
 	Traffic string `json:"traffic,omitempty"`
 
+	// Catalog is the CatalogKey from before a hibernation. It holds for as long as SpecDigest does.
+	Catalog string `json:"catalog,omitempty"`
+	// Restoring says that the start under way ends a hibernation. Split is then set as soon as
+	// the Revision is ready, which is before Knative's route is.
+	Restoring bool `json:"restoring,omitempty"`
+
 	// Attempt is stamped on the revision template. Raising it makes a new Revision.
 	Attempt int `json:"attempt,omitempty"`
 	// StartedAt is when the present attempt began. It is zero once that has succeeded.
@@ -101,7 +112,7 @@ type Exit struct {
 // The instance's own id also counts the calls that they hold.
 func SentCalls(id string) string { return "sent/" + id }
 
-// Wire returns the status as the REST API names it. To a caller a sleeping instance is running.
+// Wire returns the status as the REST API names it. To a caller a sleeping or hibernated instance is running.
 func (s Status) Wire() string {
 	switch {
 	case s.Phase == Stopping || s.Phase == Stopped:

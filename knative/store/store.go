@@ -48,7 +48,8 @@ func (s *Store) Listen(ctx context.Context, log *slog.Logger, l postgres.Listene
 const selectInstances = `
 	SELECT id, name, service_name, workspace_id, slug, namespace, mode, default_idle_timeout, spec, overrides,
 		refreshes, package, generation, key, created_at, updated_at, row_digest, stopped, deleted,
-		coalesce(status, '{}'), version, pending_update, token_salt, ` + lastCallColumn + `
+		coalesce(status, '{}'), version, pending_update, token_salt, ` + lastCallColumn + `,
+		hibernated_at IS NOT NULL AND NOT stopped AND NOT deleted
 	FROM pilotlight.instances LEFT JOIN pilotlight.instance_status USING (id) `
 
 func scanInstance(row pgx.CollectableRow) (*instance.Instance, error) {
@@ -56,7 +57,7 @@ func scanInstance(row pgx.CollectableRow) (*instance.Instance, error) {
 	err := row.Scan(&i.ID, &i.Name, &i.ServiceName, &i.WorkspaceID, &i.Slug, &i.Namespace, &i.Mode,
 		&i.DefaultIdleTimeout, &i.Spec, &i.Overrides, &i.Refreshes, &i.Package,
 		&i.Generation, &i.Key, &i.CreatedAt, &i.UpdatedAt, &i.RowDigest, &i.Stopped, &i.Deleted, &i.Status,
-		&i.Version, &i.Update, &i.TokenSalt, &i.LastCallAt)
+		&i.Version, &i.Update, &i.TokenSalt, &i.LastCallAt, &i.Hibernated)
 	if i.Version.Number == 0 {
 		i.Version = instance.Version{Number: 1, Origin: instance.ByCreate, CreatedAt: i.UpdatedAt.UTC()}
 	}

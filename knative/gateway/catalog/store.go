@@ -32,8 +32,8 @@ func Open(ctx context.Context, pool *pgxpool.Pool) (*Store, error) {
 	return &Store{db}, err
 }
 
-// revisionOf identifies what serves an instance. A name alone would not: a new Service counts from 1 again.
-func revisionOf(i *instance.Instance) string { return i.Current().Route + "/" + i.Current().Revision }
+// revisionOf identifies what serves an instance, or what did until it was hibernated.
+func revisionOf(i *instance.Instance) string { return i.Current().CatalogKey() }
 
 // Record is what is known of an instance's present Revision.
 type Record struct {
