@@ -27,14 +27,13 @@ type Metrics struct {
 // New registers the metrics. leads says whether this replica reconciles.
 func New(t telemetry.Telemetry, records *store.Store, maxPods int, leads func() bool) *Metrics {
 	m := &Metrics{
-		wakes:    t.Counter("pilotlight_wakes_total", "Times that a sleeping instance was given a pod."),
+		wakes:    t.Counter("pilotlight_wakes_total", "Times that a sleeping or hibernated instance was given a pod."),
 		failures: t.Counter("pilotlight_start_failures_total", "Failed attempts to start an instance."),
 		saved:    t.Counter("pilotlight_pod_seconds_saved_total", "Seconds that instances spent asleep."),
 	}
 	t.Census(telemetry.Census{
 		Name: "pilotlight_instances", Help: "Instances.",
-		By: telemetry.NewLabel("phase", instance.Starting, instance.Running, instance.Sleeping, instance.Waking,
-			instance.Failed, instance.Stopping, instance.Stopped, instance.Remote),
+		By: telemetry.NewLabel("phase", instance.Phases()...),
 		Leads: func() bool {
 			leading := leads()
 			if !leading {
@@ -45,7 +44,7 @@ func New(t telemetry.Telemetry, records *store.Store, maxPods int, leads func() 
 		Take: func(ctx context.Context) (map[string]int, error) {
 			counts, err := records.CountByPhase(ctx)
 			if err == nil {
-				m.countSleep(time.Now(), counts[string(instance.Sleeping)])
+				m.countSleep(time.Now(), counts[string(instance.Sleeping)]+counts[string(instance.Hibernated)])
 			}
 			return counts, err
 		},
@@ -75,7 +74,8 @@ func (m *Metrics) countSleep(now time.Time, sleeping int) {
 
 // Changed hears of an instance whose status has become next.
 func (m *Metrics) Changed(i *instance.Instance, next instance.Status) {
-	if i.Current().Phase == instance.Sleeping && (next.Phase == instance.Waking || next.Phase == instance.Running) {
+	woke := i.Current().Phase == instance.Sleeping && (next.Phase == instance.Waking || next.Phase == instance.Running)
+	if woke || (i.Status.Phase == instance.Hibernated && next.Restoring) {
 		m.wakes.Add(1)
 	}
 	if !next.RetryAt.IsZero() && !next.RetryAt.Equal(i.Status.RetryAt) {

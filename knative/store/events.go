@@ -3,10 +3,6 @@ package store
 import (
 	"context"
 	"time"
-
-	"github.com/jackc/pgx/v5"
-
-	"github.com/agentarea/pilotlight/internal/postgres"
 )
 
 // eventRetention is how late an event can come and still be known for an old one.
@@ -36,20 +32,7 @@ func (s *Store) ClaimEvent(ctx context.Context, id string, at time.Time, deleted
 	return isNew && err == nil, err
 }
 
-// Unannounced remembers the ids of all the Python API's rows, and returns the new
-// ones whose event may have been missed. Current callers send no events and expect
-// no start before a call, so it returns none unless some event has ever come.
+// Unannounced is UnannouncedIn for the ids of all the Python API's rows.
 func (s *Store) Unannounced(ctx context.Context, ids []string) ([]string, error) {
-	// The empty id is saved with the first list. The rows in that list are not new: they came before Pilotlight.
-	return postgres.All(ctx, s.db, pgx.RowTo[string], `
-		WITH rows AS (SELECT unnest(array_append($1::text[], '')) AS id),
-		gone AS (
-			DELETE FROM pilotlight.rows_seen s
-			WHERE cardinality($1::text[]) > 0 AND NOT EXISTS (SELECT FROM rows WHERE rows.id = s.id)),
-		fresh AS (INSERT INTO pilotlight.rows_seen SELECT id FROM rows ORDER BY id ON CONFLICT DO NOTHING RETURNING id)
-		SELECT id FROM fresh
-		WHERE NOT EXISTS (SELECT FROM fresh WHERE id = '')
-			AND EXISTS (SELECT FROM pilotlight.instance_events)
-			AND NOT EXISTS (SELECT FROM pilotlight.instance_events e WHERE e.id = fresh.id AND e.deleted)
-			AND NOT EXISTS (SELECT FROM pilotlight.instances i WHERE i.id = fresh.id)`, ids)
+	return s.UnannouncedIn(ctx, RowPage{IDs: ids, Last: true})
 }

@@ -100,7 +100,7 @@ func (s *Store) Existing(ctx context.Context, names []string) ([]string, error) 
 		WHERE EXISTS (SELECT FROM pilotlight.instances WHERE (slug = asked OR id = asked) AND NOT deleted)`, names)
 }
 
-// List returns all instances, oldest first.
+// List returns all instances, oldest first. Each does so in bounded memory.
 func (s *Store) List(ctx context.Context) ([]*instance.Instance, error) {
 	return postgres.All(ctx, s.db, scanInstance, selectInstances+`WHERE NOT deleted ORDER BY created_at, id`)
 }
@@ -108,8 +108,10 @@ func (s *Store) List(ctx context.Context) ([]*instance.Instance, error) {
 // FindByService returns the instance with that id, or else the oldest with that service name.
 // The name of an instance that was read from a row counts as a service name too.
 func (s *Store) FindByService(ctx context.Context, service string) (*instance.Instance, error) {
+	// The index has names in lower case.
 	return selectOne(ctx, s.db, `
-		WHERE (id = $1 OR service_name = $1 OR (row_digest <> '' AND name = $1)) AND NOT deleted
+		WHERE (id = $1 OR service_name = $1 OR (row_digest <> '' AND name = $1 AND lower(name) = lower($1)))
+			AND NOT deleted
 		ORDER BY id = $1 DESC, created_at LIMIT 1`, service)
 }
 

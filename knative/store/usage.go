@@ -71,6 +71,15 @@ type UsageQuery struct {
 	Limit                   int
 }
 
+// equalIfGiven returns a condition that an empty value turns off.
+// One statement for both cases would get one plan for both, which reads every row.
+func equalIfGiven(column, parameter, value string) string {
+	if value == "" {
+		return parameter + " = ''"
+	}
+	return column + " = " + parameter
+}
+
 // InstanceUsage is what an instance has used in a period.
 type InstanceUsage struct {
 	WorkspaceID, InstanceID, Name string
@@ -109,7 +118,8 @@ func (s *Store) Usage(ctx context.Context, q UsageQuery) ([]InstanceUsage, error
 		LATERAL (
 			SELECT greatest(extract(epoch FROM least(now(), $2) - greatest(state_since, $1))::float8, 0) AS ongoing
 		) AS present
-		WHERE $3 IN ('', workspace_id) AND $4 IN ('', instance_id)
+		WHERE `+equalIfGiven("workspace_id", "$3", q.WorkspaceID)+`
+			AND `+equalIfGiven("instance_id", "$4", q.InstanceID)+`
 			AND (deleted_at IS NULL OR deleted_at >= $1 AND (calls > 0 OR awake + asleep > 0))
 		ORDER BY workspace_id, name, instance_id LIMIT $5`, q.Since, q.Until, q.WorkspaceID, q.InstanceID, q.Limit)
 }
@@ -130,7 +140,8 @@ func (s *Store) UsageByCaller(ctx context.Context, q UsageQuery, ids []string) (
 			(array_agg(CASE kind WHEN 'url-token' THEN u.name ELSE c.name END ORDER BY last_call_at DESC))[1] AS latest,
 			sum(calls)::bigint, sum(errors)::bigint, max(last_call_at)
 		FROM pilotlight.usage_instances u JOIN pilotlight.usage_callers c USING (usage_id)
-		WHERE hour >= $1 AND hour < $2 AND $3 IN ('', workspace_id) AND instance_id = ANY($4)
+		WHERE hour >= $1 AND hour < $2 AND instance_id = ANY($4)
+			AND `+equalIfGiven("workspace_id", "$3", q.WorkspaceID)+`
 		GROUP BY workspace_id, kind, id ORDER BY workspace_id, kind, latest, id LIMIT $5`,
 		q.Since, q.Until, q.WorkspaceID, ids, q.Limit)
 }
@@ -145,8 +156,8 @@ func (s *Store) PurgeUsage(ctx context.Context, workspaceID string) error {
 func (s *Store) ExpireUsage(ctx context.Context, before time.Time) error {
 	var batch pgx.Batch
 	batch.Queue(`DELETE FROM pilotlight.usage_instances WHERE deleted_at < $1`, before)
-	batch.Queue(`DELETE FROM pilotlight.usage_calls WHERE last_call_at < $1`, before)
-	batch.Queue(`DELETE FROM pilotlight.usage_callers WHERE last_call_at < $1`, before)
+	batch.Queue(`DELETE FROM pilotlight.usage_calls WHERE hour < $1 AND last_call_at < $1`, before)
+	batch.Queue(`DELETE FROM pilotlight.usage_callers WHERE hour < $1 AND last_call_at < $1`, before)
 	batch.Queue(`DELETE FROM pilotlight.usage_time WHERE until <= $1`, before)
 	return s.db.Batch(ctx, &batch)
 }

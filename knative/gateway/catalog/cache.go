@@ -90,7 +90,7 @@ func (c *Cache) Known(ctx context.Context, i *instance.Instance, caller Caller) 
 func (c *Cache) Lookup(ctx context.Context, i *instance.Instance, caller Caller) (entry *Entry, learn bool) {
 	f, ok := c.find(ctx, i, caller)
 	switch phase := i.Current().Phase; {
-	case !ok, f.outdated && phase != instance.Sleeping:
+	case !ok, f.outdated && !phase.Asleep():
 		return nil, false
 	case f.entry != nil && (!f.aged || phase != instance.Running):
 		return f.entry, false

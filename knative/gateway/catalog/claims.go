@@ -39,9 +39,11 @@ func (c claim) previous() (s Summary, ok bool) {
 
 // claimDue notes which instances have slept, and claims up to limit whose catalog is to be read:
 // one of each workspace that is not busy. One that sleeps is due only if its Revision fell asleep
-// before anyone read it. It looks at the given ids, or at all if they are nil.
+// before anyone read it. It looks at the given ids, or if they are nil at all that are not hibernated.
 func (s *Store) claimDue(ctx context.Context, ids, busy []string, limit int) (claims []claim, err error) {
-	const chosen = `($1::text[] IS NULL OR s.id = ANY($1))`
+	// The phases are named, since the index cannot find all but one.
+	const chosen = `(s.id = ANY($1::text[]) OR $1 IS NULL AND s.status->>'phase' IN
+		('starting', 'running', 'sleeping', 'waking', 'failed', 'stopping', 'stopped', 'remote'))`
 	var b pgx.Batch
 	b.Queue(`INSERT INTO pilotlight.catalogs (instance) SELECT s.id FROM pilotlight.instance_status s
 		WHERE `+chosen+` AND NOT EXISTS (SELECT FROM pilotlight.catalogs WHERE instance = s.id)
