@@ -40,7 +40,9 @@ func watchCluster(
 ) (*clusterCache, error) {
 	ours := func(o *metav1.ListOptions) { o.LabelSelector = owner.Selector() }
 	ofInstances := func(o *metav1.ListOptions) { o.LabelSelector = owner.Selector() + "," + labels.InstanceID }
-	index := func() cache.Indexers { return cache.Indexers{byInstance: instanceOf} }
+	index := func() cache.Indexers {
+		return cache.Indexers{byInstance: instanceOf, cache.NamespaceIndex: cache.MetaNamespaceIndexFunc}
+	}
 
 	services := servinginformers.NewFilteredServiceInformer(serving, metav1.NamespaceAll, 0, index(), ofInstances)
 	revisions := servinginformers.NewFilteredRevisionInformer(serving, metav1.NamespaceAll, 0, index(), ofInstances)
@@ -52,6 +54,7 @@ func watchCluster(
 
 	access := &access{
 		kube: kube, owner: owner, changed: changed, secrets: cache.NewIndexer(cache.MetaNamespaceKeyFunc, index()),
+		workloads: []cache.SharedIndexInformer{services, pods},
 	}
 	bound, err := access.followBindings(ctx)
 	if err != nil {
@@ -100,6 +103,12 @@ func ofInstance[T any](index cache.Indexer, id string) []T {
 		typed[i] = object.(T)
 	}
 	return typed
+}
+
+// inNamespace returns the objects of one namespace in an index. They are shared too.
+func inNamespace(index cache.Indexer, namespace string) []any {
+	objects, _ := index.ByIndex(cache.NamespaceIndex, namespace) // It fails only for an unknown index.
+	return objects
 }
 
 // topLevelObjects returns the objects that Pilotlight itself made for instances. Knative deletes the rest with them.

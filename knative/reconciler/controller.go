@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/time/rate"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/record"
@@ -36,7 +37,8 @@ import (
 
 const (
 	workers = 8
-	// resyncInterval is how often every instance is reconciled, in case a watch or a notification missed a change.
+	// resyncInterval is how often every instance that is not hibernated, or that has objects,
+	// is reconciled, in case a watch or a notification missed a change.
 	resyncInterval      = 5 * time.Minute
 	resyncRetryInterval = 2 * time.Second
 	// A failed reconcile is retried after a delay that doubles between these two.
@@ -80,7 +82,7 @@ type Controller struct {
 	cacheSynced chan struct{}
 	// outputSaved holds, by instance id, the UID of the ending pod whose output is saved.
 	outputSaved sync.Map
-	// resync asks for every instance to be queued.
+	// resync asks for all those to be queued.
 	resync chan struct{}
 	// orphanWarnings spaces out the warnings about a database that lacks many instances.
 	orphanWarnings rate.Sometimes
@@ -156,8 +158,23 @@ func (c *Controller) objectChanged(object any) {
 	if id := idOf(meta); id != "" {
 		c.enqueue(id)
 	} else if slices.Contains(c.Build.Settings.PullSecrets, meta.GetName()) {
-		c.requestResync()
+		c.pullSecretChanged(meta.GetNamespace())
 	}
+}
+
+// pullSecretChanged queues the instances of one workspace for a copy, and all for the original.
+func (c *Controller) pullSecretChanged(namespace string) {
+	select {
+	case <-c.cacheSynced:
+		if namespace != c.Build.Owner.Installation {
+			for _, service := range inNamespace(c.cache.services, namespace) {
+				c.enqueue(idOf(service.(metav1.Object)))
+			}
+			return
+		}
+	default:
+	}
+	c.requestResync()
 }
 
 func (c *Controller) requestResync() {
@@ -176,7 +193,7 @@ func (c *Controller) resyncLoop(ctx context.Context) {
 		case <-c.resync:
 		case <-time.After(wait):
 		}
-		ids, err := c.Store.IDs(ctx)
+		ids, err := c.Store.ActiveIDs(ctx)
 		wait = resyncInterval
 		if err != nil {
 			c.Log.Warn("cannot list the instances to reconcile", "error", err)
@@ -187,6 +204,16 @@ func (c *Controller) resyncLoop(ctx context.Context) {
 		}
 		for _, id := range ids {
 			c.queue.EnqueueSlowKey(types.NamespacedName{Name: id})
+		}
+		c.forgetEndedPods()
+	}
+}
+
+// forgetEndedPods keeps outputSaved from having an entry for every instance that ever ran.
+func (c *Controller) forgetEndedPods() {
+	for id, pod := range c.outputSaved.Range {
+		if len(ofInstance[any](c.cache.pods, id.(string))) == 0 {
+			c.outputSaved.CompareAndDelete(id, pod)
 		}
 	}
 }

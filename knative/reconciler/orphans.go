@@ -3,6 +3,7 @@ package reconciler
 import (
 	"context"
 	"errors"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -21,30 +22,24 @@ func (c *Controller) removeOrphans(ctx context.Context, id string) error {
 	}
 	// Read the objects first: a row is written before its objects, so a new instance then never looks like an orphan.
 	objects := c.cache.topLevelObjects()
-	recorded, err := c.Store.IDs(ctx)
-	if err != nil {
-		return err
-	}
 	tablesCreatedAt, err := c.Store.Born(ctx)
 	if err != nil {
 		return err
 	}
-	lost, older := map[string]bool{}, false
-	for _, object := range objects {
-		lost[idOf(object)] = true
-		older = older || (idOf(object) == id && object.GetCreationTimestamp().Time.Before(tablesCreatedAt))
+	ids, older := make([]string, len(objects)), false
+	for n, object := range objects {
+		ids[n] = idOf(object)
+		older = older || (ids[n] == id && object.GetCreationTimestamp().Time.Before(tablesCreatedAt))
 	}
-	for _, id := range recorded {
-		delete(lost, id)
+	lost, recorded, err := c.Store.Unrecorded(ctx, ids)
+	if err != nil || !slices.Contains(lost, id) {
+		return err
 	}
-	if !lost[id] {
-		return nil
-	}
-	if older || !instance.PlausibleLoss(len(lost), len(recorded)) {
+	if older || !instance.PlausibleLoss(len(lost), recorded) {
 		c.orphanWarnings.Do(func() {
 			c.Log.Warn("keeping objects that have no record, since the database may be the wrong one; "+
 				"if it is right, delete them with kubectl",
-				"without_record", len(lost), "recorded", len(recorded), "selector", c.Build.Owner.Selector())
+				"without_record", len(lost), "recorded", recorded, "selector", c.Build.Owner.Selector())
 		})
 		return nil
 	}
