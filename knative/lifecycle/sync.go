@@ -3,6 +3,7 @@ package lifecycle
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/agentarea/pilotlight/internal/clock"
@@ -12,10 +13,29 @@ import (
 	"github.com/agentarea/pilotlight/knative/store"
 )
 
+// syncPageSize is how many records or rows a sync reads at a time, and how far it moves each walk.
+const syncPageSize = 500
+
+// walks is how far the syncs have come through all the records and all the rows: the last id of each, or "".
+// The Python API's tables do not tell what has changed, so they are read in a circle, a page at each sync.
+type walks struct {
+	pageSize              int
+	afterRecord, afterRow string
+}
+
+// comparison is what one sync has found so far.
+type comparison struct {
+	// compared has the ids that are done, since the two lists overlap.
+	compared   map[string]bool
+	withoutRow []store.Follower
+	failures   error
+}
+
 // Follow keeps instances in step with the Python API's rows until ctx ends. Every replica may run it.
 func (s *Service) Follow(ctx context.Context, interval time.Duration) {
+	at := walks{pageSize: syncPageSize}
 	for {
-		if err := s.sync(ctx); err != nil && ctx.Err() == nil {
+		if err := s.syncFrom(ctx, &at); err != nil && ctx.Err() == nil {
 			s.Log.Warn("cannot follow the Python API's rows", "error", err)
 		}
 		if !clock.Sleep(ctx, interval) {
@@ -24,32 +44,75 @@ func (s *Service) Follow(ctx context.Context, interval time.Duration) {
 	}
 }
 
-// sync lists records and rows only to find the instances that need a change. Each is then read again under its lock.
-func (s *Service) sync(ctx context.Context) error {
-	// Records first: one that was made after the rows were read would seem to have lost its row.
-	records, err := s.Store.List(ctx)
-	if err != nil {
-		return err
-	}
-	rows, err := s.Platform.Rows(ctx)
-	if err != nil {
-		return err
-	}
-	byID, ids := make(map[string]*platform.Row, len(rows)), make([]string, len(rows))
-	for n, row := range rows {
-		byID[row.ID], ids[n] = row, row.ID
-	}
-	var withoutRow []*instance.Instance
-	for _, i := range records {
-		switch row := byID[i.ID]; {
-		case i.RowDigest == "":
-		case row == nil:
-			withoutRow = append(withoutRow, i)
-		case isBehindRow(i, row):
-			err = errors.Join(err, s.applyRow(ctx, i.ID))
+// syncFrom compares every instance that is neither stopped nor hibernated with its row, and the next page of all.
+// That only finds those that need a change. Each is then read again under its lock.
+func (s *Service) syncFrom(ctx context.Context, at *walks) error {
+	found := comparison{compared: map[string]bool{}}
+	for after, more := "", true; more; more = after != "" {
+		active, err := s.Store.ActiveFollowers(ctx, after, at.pageSize)
+		if err != nil {
+			return err
+		}
+		if after, err = s.compare(ctx, active, at.pageSize, &found); err != nil {
+			return err
 		}
 	}
-	return errors.Join(err, s.deleteWithoutRow(ctx, withoutRow, len(rows)), s.startUnannounced(ctx, ids))
+	records, err := s.Store.Followers(ctx, at.afterRecord, at.pageSize)
+	if err != nil {
+		return err
+	}
+	next, err := s.compare(ctx, records, at.pageSize, &found)
+	if err != nil {
+		return err
+	}
+	at.afterRecord = next
+
+	ids, err := s.Platform.IDs(ctx, at.afterRow, at.pageSize)
+	if err != nil {
+		return err
+	}
+	page := store.RowPage{After: at.afterRow, IDs: ids, Last: len(ids) < at.pageSize}
+	at.afterRow = ""
+	if !page.Last {
+		at.afterRow = ids[len(ids)-1]
+	}
+	// Ids are random, so a page is a fair sample by which to judge a loss.
+	rows := max(len(ids), len(found.compared)-len(found.withoutRow))
+	return errors.Join(found.failures, s.deleteWithoutRow(ctx, found.withoutRow, rows), s.startUnannounced(ctx, page))
+}
+
+// compare applies the edited rows of a page of records, and notes the missing ones.
+// It returns the id after which the next page begins, or "" if this was the last.
+func (s *Service) compare(
+	ctx context.Context, records []store.Follower, pageSize int, found *comparison,
+) (after string, err error) {
+	if len(records) == pageSize {
+		after = records[pageSize-1].ID
+	}
+	records = slices.DeleteFunc(records, func(f store.Follower) bool { return found.compared[f.ID] })
+	ids := make([]string, len(records))
+	for n, f := range records {
+		ids[n] = f.ID
+	}
+	// The rows are read second: a record that was made after them would seem to have lost its own.
+	rows, err := s.Platform.RowsOf(ctx, ids)
+	if err != nil {
+		return "", err
+	}
+	byID := make(map[string]*platform.Row, len(rows))
+	for _, row := range rows {
+		byID[row.ID] = row
+	}
+	for _, f := range records {
+		row := byID[f.ID]
+		found.compared[f.ID] = true
+		if row == nil {
+			found.withoutRow = append(found.withoutRow, f)
+		} else if isBehindRow(&instance.Instance{RowDigest: f.RowDigest, Stopped: f.Stopped}, row) {
+			found.failures = errors.Join(found.failures, s.applyRow(ctx, f.ID))
+		}
+	}
+	return after, nil
 }
 
 // isBehindRow reports whether an instance's row has been edited. A stopped instance reads it at its next start.
@@ -94,7 +157,7 @@ func (s *Service) applyRow(ctx context.Context, id string) error {
 
 // deleteWithoutRow deletes instances whose rows are gone. The Python API stops one before it
 // deletes it, so the loss of many that still run suggests that the table was emptied by mistake.
-func (s *Service) deleteWithoutRow(ctx context.Context, lost []*instance.Instance, rows int) (failures error) {
+func (s *Service) deleteWithoutRow(ctx context.Context, lost []store.Follower, rows int) (failures error) {
 	running := 0
 	for _, i := range lost {
 		if !i.Stopped {
@@ -122,8 +185,8 @@ func (s *Service) deleteWithoutRow(ctx context.Context, lost []*instance.Instanc
 	return failures
 }
 
-func (s *Service) startUnannounced(ctx context.Context, ids []string) error {
-	missed, err := s.Store.Unannounced(ctx, ids)
+func (s *Service) startUnannounced(ctx context.Context, page store.RowPage) error {
+	missed, err := s.Store.UnannouncedIn(ctx, page)
 	for _, id := range missed {
 		if _, err := s.Start(ctx, id); err != nil {
 			s.Log.Warn("cannot start an instance whose event was missed; its first call will try again",

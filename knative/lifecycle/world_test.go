@@ -179,3 +179,8 @@ func edit(change func(*instance.Instance)) func(context.Context, store.Record) e
 }
 
 func deleteRecord(ctx context.Context, record store.Record) error { return record.Delete(ctx) }
+
+// sync is the first of a manager that has just started.
+func (w *world) sync(ctx context.Context) error {
+	return w.syncFrom(ctx, &walks{pageSize: syncPageSize})
+}
