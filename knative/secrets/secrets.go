@@ -13,9 +13,10 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
-	"k8s.io/apimachinery/pkg/util/cache"
+	"golang.org/x/time/rate"
 
 	"github.com/agentarea/pilotlight/config"
+	"github.com/agentarea/pilotlight/internal/lru"
 	"github.com/agentarea/pilotlight/internal/postgres"
 	"github.com/agentarea/pilotlight/knative/instance"
 	"github.com/agentarea/pilotlight/knative/spec"
@@ -29,6 +30,10 @@ const (
 	maxValueBytes = 64 << 10
 	// unusedTTL is how long past their refresh the values of an instance that nobody asks for stay in memory.
 	unusedTTL = time.Hour
+	// The remembered values take this much at most. Those of the least recently used instance give way.
+	maxKnownBytes, maxWorkspaceKnownBytes = 32 << 20, 8 << 20
+	// resolvedOverhead is counted for each instance, so that tiny values are bounded too.
+	resolvedOverhead = 1 << 10
 )
 
 // ErrUnusable marks a secret that is missing or unreadable, as against a store that is away.
@@ -50,7 +55,8 @@ type Resolver struct {
 	read, platform source
 	refresh        time.Duration
 	// known holds a resolved for each version. During an update an instance has two.
-	known *cache.Expiring
+	known  *lru.Cache[version, resolved]
+	sweeps *rate.Sometimes
 }
 
 type version struct {
@@ -59,6 +65,7 @@ type version struct {
 }
 
 type resolved struct {
+	of      version
 	attempt int
 	at      time.Time
 	values  map[string]string
@@ -68,7 +75,10 @@ type resolved struct {
 func NewResolver(settings config.Secrets, pool *pgxpool.Pool) *Resolver {
 	db := postgres.New(pool, readTimeout)
 	rows := table{db: db, key: settings.FernetKey}
-	r := &Resolver{platform: rows.read, refresh: settings.RefreshInterval, known: cache.NewExpiring()}
+	r := &Resolver{
+		platform: rows.read, refresh: settings.RefreshInterval, sweeps: &rate.Sometimes{Interval: time.Minute},
+		known: lru.New[version, resolved](maxKnownBytes, maxWorkspaceKnownBytes),
+	}
 	if settings.Backend == "infisical" {
 		r.platform = newInfisical(settings.Infisical, rows.reserved).read
 	}
@@ -97,8 +107,8 @@ func (r *Resolver) Resolve(
 		return map[string]string{}, nil
 	}
 	key := version{i.ID, i.Generation}
-	cached, _ := r.known.Get(key)
-	last, ok := cached.(resolved)
+	r.sweeps.Do(r.forgetUnused)
+	last, ok := r.known.Get(key)
 	if ok && last.attempt == attempt && time.Since(last.at) < r.refresh {
 		return maps.Clone(last.values), nil
 	}
@@ -107,15 +117,29 @@ func (r *Resolver) Resolve(
 	values, err := r.Read(ctx, i.ID, i.WorkspaceID, names)
 	switch {
 	case errors.Is(err, ErrUnusable):
-		r.known.Delete(key)
+		r.known.Remove(key)
 		return nil, err
 	case err != nil && !ok:
 		return nil, err
 	case err != nil:
 		values = last.values
 	}
-	r.known.Set(key, resolved{attempt, began, values}, r.refresh+unusedTTL)
+	size := resolvedOverhead
+	for name, value := range values {
+		size += len(name) + len(value)
+	}
+	if !r.known.Add(i.WorkspaceID, key, resolved{key, attempt, began, values}, size) {
+		r.known.Remove(key) // Earlier values must not stand in for these.
+	}
 	return maps.Clone(values), nil
+}
+
+func (r *Resolver) forgetUnused() {
+	for _, known := range r.known.Values() {
+		if time.Since(known.at) > r.refresh+unusedTTL {
+			r.known.Remove(known.of)
+		}
+	}
 }
 
 // Read is Resolve without the cache. Its error names every secret that cannot be used.

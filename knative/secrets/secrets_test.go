@@ -9,8 +9,6 @@ import (
 	"testing/synctest"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/cache"
-
 	"github.com/agentarea/pilotlight/config"
 	"github.com/agentarea/pilotlight/knative/instance"
 	fixture "github.com/agentarea/pilotlight/test/fixtures/infisical"
@@ -22,7 +20,8 @@ func TestValuesOutliveAnOutageButNotTheirDeletion(t *testing.T) {
 			value   string
 			failure error
 		)
-		r := &Resolver{refresh: time.Minute, known: cache.NewExpiring(), read: func(context.Context, reference) (string, error) { return value, failure }}
+		r := NewResolver(config.Secrets{RefreshInterval: time.Minute}, nil)
+		r.read = func(context.Context, reference) (string, error) { return value, failure }
 		i := &instance.Instance{ID: "a", Generation: 1}
 		expect := func(when, want string) {
 			t.Helper()
@@ -86,4 +85,33 @@ func TestAWorkspaceIDCannotNameAnotherFolder(t *testing.T) {
 			t.Errorf("isSegment(%q) = %v", id, !want)
 		}
 	}
+}
+
+func TestRememberedValuesAreBoundedInBytesAndInTime(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, value, reads := NewResolver(config.Secrets{RefreshInterval: time.Minute}, nil), strings.Repeat("x", maxValueBytes), 0
+		r.read = func(context.Context, reference) (string, error) {
+			reads++
+			return value, nil
+		}
+		resolve := func(generation int64) {
+			i := &instance.Instance{ID: "a", Generation: generation}
+			if _, err := r.Resolve(t.Context(), i, map[string]string{"KEY": "name"}, 0); err != nil {
+				t.Fatal(err)
+			}
+		}
+		const room = maxWorkspaceKnownBytes / maxValueBytes
+		for n := range int64(2 * room) {
+			resolve(0)
+			resolve(n)
+		}
+		if kept := len(r.known.Values()); kept > room || reads != 2*room {
+			t.Errorf("%d values are kept, after %d reads", kept, reads)
+		}
+		time.Sleep(2 * unusedTTL)
+		resolve(0)
+		if kept := len(r.known.Values()); kept != 1 {
+			t.Errorf("%d values are kept, though only one is in use", kept)
+		}
+	})
 }

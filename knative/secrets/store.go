@@ -96,9 +96,12 @@ func check(name, value string) error {
 
 // List returns a workspace's secrets, or with an empty id every workspace's, by workspace and name.
 func (s *Store) List(ctx context.Context, workspaceID string) ([]Stored, error) {
-	return postgres.All(ctx, s.db, pgx.RowToStructByPos[Stored], `
-		SELECT workspace_id, name, created_at, updated_at FROM pilotlight.workspace_secrets
-		WHERE $1 IN ('', workspace_id) ORDER BY workspace_id, name`, workspaceID)
+	const selectAll = `SELECT workspace_id, name, created_at, updated_at FROM pilotlight.workspace_secrets `
+	scan := pgx.RowToStructByPos[Stored]
+	if workspaceID == "" {
+		return postgres.All(ctx, s.db, scan, selectAll+`ORDER BY workspace_id, name`)
+	}
+	return postgres.All(ctx, s.db, scan, selectAll+`WHERE workspace_id = $1 ORDER BY name`, workspaceID)
 }
 
 // Delete erases a secret, if there is one.
