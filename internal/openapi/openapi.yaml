@@ -175,9 +175,15 @@ paths:
   /instances:
     get:
       summary: List instances
+      parameters:
+        - &ofWorkspace {name: workspace_id, in: query, schema: {type: string}}
+        - &inPhase {name: phase, in: query, description: "One, or several between commas.", schema: {type: string}}
+        - &named {name: name, in: query, description: "A slug, or an id or a name in any case.", schema: {type: string}}
+        - &pageLimit {name: limit, in: query, description: Without it all are sent., schema: {type: integer, minimum: 1, maximum: 1000}}
+        - &pageCursor {name: cursor, in: query, description: The next_cursor of the page before., schema: {type: string}}
       responses:
         "200":
-          description: All, oldest first.
+          description: Those that are chosen, oldest first. total counts those in this answer.
           content:
             application/json:
               schema:
@@ -186,8 +192,11 @@ paths:
                 properties:
                   instances: &instances {type: array, items: {$ref: "#/components/schemas/Instance"}}
                   total: &integer {type: integer}
+                  next_cursor: &nextCursor {type: string, description: It is there if the limit has left some out.}
+        "400": *error
         "401": *error
         "403": *error
+        "404": *error
         5XX: *error
     post:
       summary: Create an instance. A repeat is harmless.
@@ -242,13 +251,14 @@ paths:
   /instances/health:
     get:
       summary: The health of all instances, or of one
-      parameters: [{name: instance_id, in: query, schema: *text}]
+      parameters: [{name: instance_id, in: query, schema: *text}, *ofWorkspace, *inPhase, *named, *pageLimit, *pageCursor]
       responses:
         "200":
           description: A list, unless instance_id is given.
           content:
             application/json:
               schema: {oneOf: [{$ref: "#/components/schemas/HealthList"}, {$ref: "#/components/schemas/Health"}]}
+        "400": *error
         "401": *error
         "403": *error
         "404": *error
@@ -436,12 +446,14 @@ paths:
     get:
       summary: List the instances that have a workload
       security: *operator
+      parameters: [*ofWorkspace, *inPhase, *named, *pageLimit, *pageCursor]
       responses:
         "200":
           description: All but url instances.
           content:
             application/json:
-              schema: {type: object, required: [containers, total], properties: {containers: *instances, total: *integer}}
+              schema: {type: object, required: [containers, total], properties: {containers: *instances, total: *integer, next_cursor: *nextCursor}}
+        "400": *error
         "401": *error
         "403": *error
         5XX: *error
@@ -451,11 +463,12 @@ paths:
     get:
       summary: The health of the instances that have a workload
       security: *operator
-      parameters: [{name: service, in: query, schema: *text}]
+      parameters: [{name: service, in: query, schema: *text}, *ofWorkspace, *inPhase, *named, *pageLimit, *pageCursor]
       responses:
         "200":
           description: All, or the one asked for.
           content: {application/json: {schema: {$ref: "#/components/schemas/HealthList"}}}
+        "400": *error
         "401": *error
         "403": *error
         "404": *error
@@ -1248,6 +1261,7 @@ components:
       properties:
         health_checks: {type: array, items: {$ref: "#/components/schemas/Health"}}
         total: *integer
+        next_cursor: *nextCursor
     Execution:
       type: object
       required: [id, revision, workspace_id, task_id, runtime, status, command, created_at, updated_at, queue_expires_at]

@@ -85,6 +85,12 @@ func (a *API) Register(router gin.IRouter) {
 func (a *API) handle(failureSlug string, handler func(*gin.Context) (any, error)) gin.HandlerFunc {
 	return func(c *gin.Context) {
 		answer, err := handler(c)
+		if c.Writer.Written() { // A list is sent as it is read.
+			if err != nil && c.Request.Context().Err() == nil {
+				a.log.Warn("an answer was broken off", "route", c.FullPath(), "error", err)
+			}
+			return
+		}
 		if err == nil {
 			c.JSON(c.Writer.Status(), answer)
 			return

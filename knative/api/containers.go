@@ -3,7 +3,6 @@ package api
 import (
 	"errors"
 	"net/http"
-	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -18,12 +17,16 @@ import (
 // The /containers routes are the contract's older view: instances with a workload, by service name.
 // They are the operator's alone.
 
-func (a *API) workloads(c *gin.Context) ([]*instance.Instance, error) {
-	all, err := a.store.List(c.Request.Context())
-	for _, i := range all {
-		nameAsContainer(i)
+// workloads lists those under key.
+func workloads[V any](key string, view func(*gin.Context, *instance.Instance) V) listing[V] {
+	return listing[V]{
+		key:  key,
+		only: func(i *instance.Instance) bool { return i.Spec.Source() != spec.FromRemote },
+		view: func(c *gin.Context, i *instance.Instance) V {
+			nameAsContainer(i)
+			return view(c, i)
+		},
 	}
-	return slices.DeleteFunc(all, func(i *instance.Instance) bool { return i.Spec.Source() == spec.FromRemote }), err
 }
 
 // nameAsContainer shows an instance that was read from a row under the row's name, by which the Python API
@@ -54,8 +57,7 @@ func (a *API) workload(c *gin.Context, service string) (*instance.Instance, erro
 }
 
 func (a *API) containers(c *gin.Context) (any, error) {
-	all, err := a.workloads(c)
-	return listOf(c, "containers", all, a.view), err
+	return workloads("containers", a.view).serve(c, a)
 }
 
 func (a *API) container(c *gin.Context) (any, error) {
@@ -87,8 +89,7 @@ func (a *API) containersHealth(c *gin.Context) (any, error) {
 		if err != nil {
 			return nil, err
 		}
-		return listOf(c, "health_checks", []*instance.Instance{i}, a.healthOf), nil
+		return gin.H{"health_checks": []healthView{a.healthOf(c, i)}, "total": 1}, nil
 	}
-	all, err := a.workloads(c)
-	return listOf(c, "health_checks", all, a.healthOf), err
+	return workloads("health_checks", a.healthOf).serve(c, a)
 }

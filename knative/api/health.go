@@ -10,6 +10,7 @@ import (
 	"github.com/agentarea/pilotlight/internal/program"
 	"github.com/agentarea/pilotlight/internal/rest"
 	"github.com/agentarea/pilotlight/knative/instance"
+	"github.com/agentarea/pilotlight/knative/store"
 )
 
 // health is the manager's own.
@@ -34,13 +35,15 @@ func (a *API) countRunning(c *gin.Context) (running int, err error) {
 	if !rest.Caller(c).IsMember() {
 		return a.store.CountRunning(c.Request.Context())
 	}
-	own, err := a.visibleInstances(c)
-	for _, i := range own {
+	for i, err := range a.visibleInstances(c, store.Selection{SkipHibernated: true}) {
+		if err != nil {
+			return 0, err
+		}
 		if i.Current().Phase == instance.Running {
 			running++
 		}
 	}
-	return running, err
+	return running, nil
 }
 
 func (a *API) uptime() string { return time.Since(a.started).Round(time.Second).String() }
@@ -111,25 +114,25 @@ func (a *API) instancesHealth(c *gin.Context) (any, error) {
 		c.AddParam("id", id)
 		return a.detailedHealth(c)
 	}
-	all, err := a.visibleInstances(c)
-	return listOf(c, "health_checks", all, a.healthOf), err
+	return listing[healthView]{key: "health_checks", view: a.healthOf}.serve(c, a)
 }
 
 // monitor counts instances under each of the given words. A sleeping one is healthy and running.
 func (a *API) monitor(words ...string) func(*gin.Context) (any, error) {
 	return func(c *gin.Context) (any, error) {
-		all, err := a.store.List(c.Request.Context())
-		counts := map[string]int{"total": len(all)}
-		for _, i := range all {
-			switch s := i.Current(); {
-			case i.Stopped:
-				counts["stopped"]++
+		groups, err := a.store.Census(c.Request.Context())
+		counts := map[string]int{}
+		for _, group := range groups {
+			counts["total"] += group.Count
+			switch s := group.Like.Current(); {
+			case group.Like.Stopped:
+				counts["stopped"] += group.Count
 			case s.Phase.Routable():
-				counts["healthy"]++
-				counts[s.Wire()]++
+				counts["healthy"] += group.Count
+				counts[s.Wire()] += group.Count
 			default:
-				counts["unhealthy"]++
-				counts[s.Wire()]++
+				counts["unhealthy"] += group.Count
+				counts[s.Wire()] += group.Count
 			}
 		}
 		answer := gin.H{"timestamp": time.Now().UTC(), "uptime": a.uptime()}

@@ -7,7 +7,6 @@ import (
 	"github.com/gin-gonic/gin"
 
 	"github.com/agentarea/pilotlight/internal/rest"
-	"github.com/agentarea/pilotlight/knative/instance"
 	"github.com/agentarea/pilotlight/knative/spec"
 	"github.com/agentarea/pilotlight/knative/store"
 )
@@ -89,16 +88,5 @@ func (a *API) get(c *gin.Context) (any, error) {
 }
 
 func (a *API) list(c *gin.Context) (any, error) {
-	all, err := a.visibleInstances(c)
-	return listOf(c, "instances", all, a.view), err
-}
-
-func listOf[V any](
-	c *gin.Context, key string, all []*instance.Instance, view func(*gin.Context, *instance.Instance) V,
-) gin.H {
-	views := make([]V, len(all))
-	for n, i := range all {
-		views[n] = view(c, i)
-	}
-	return gin.H{key: views, "total": len(views)}
+	return listing[instanceView]{key: "instances", view: a.view}.serve(c, a)
 }

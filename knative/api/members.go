@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
+	"iter"
 	"slices"
 
 	"github.com/gin-gonic/gin"
@@ -19,24 +20,20 @@ import (
 
 // Handlers reach instances only through this file, which keeps a member to those of its own workspaces.
 
-// visibleInstances returns all that the caller sees, oldest first.
-func (a *API) visibleInstances(c *gin.Context) ([]*instance.Instance, error) {
-	ctx, caller := c.Request.Context(), rest.Caller(c)
-	if !caller.IsMember() {
-		return a.store.List(ctx)
+// visibleInstances yields those of the chosen that the caller sees, oldest first.
+func (a *API) visibleInstances(c *gin.Context, chosen store.Selection) iter.Seq2[*instance.Instance, error] {
+	caller := rest.Caller(c)
+	if caller.IsMember() && chosen.Workspaces == nil {
+		chosen.Workspaces = append([]string{}, caller.Workspaces(access.Viewer)...)
 	}
-	var all []*instance.Instance
-	for _, workspaceID := range caller.Workspaces(access.Viewer) {
-		some, err := a.store.InWorkspace(ctx, workspaceID)
-		if err != nil {
-			return nil, err
+	return func(yield func(*instance.Instance, error) bool) {
+		for i, err := range a.store.Each(c.Request.Context(), chosen) {
+			hidden := err == nil && caller.IsMember() && !caller.IsFor(access.Viewer, i.ForRules())
+			if !hidden && !yield(i, err) {
+				return
+			}
 		}
-		all = append(all, some...)
 	}
-	slices.SortFunc(all, instance.OldestFirst)
-	return slices.DeleteFunc(all, func(i *instance.Instance) bool {
-		return i.Deleted || !caller.IsFor(access.Viewer, i.ForRules())
-	}), nil
 }
 
 // instanceFromPath returns the instance that the path names, if the caller has the route's role for it.

@@ -19,10 +19,10 @@ import (
 	"github.com/agentarea/pilotlight/internal/access"
 	"github.com/agentarea/pilotlight/internal/jsonbody"
 	"github.com/agentarea/pilotlight/internal/rest"
-	"github.com/agentarea/pilotlight/knative/instance"
 	"github.com/agentarea/pilotlight/knative/lifecycle"
 	"github.com/agentarea/pilotlight/knative/secrets"
 	"github.com/agentarea/pilotlight/knative/spec"
+	"github.com/agentarea/pilotlight/knative/store"
 )
 
 // maxWorkspaceIDLength is in characters, as in an instance's definition.
@@ -92,8 +92,8 @@ func (s secretRoutes) set(c *gin.Context) (any, error) {
 	case err != nil:
 		return nil, err
 	}
-	instances, err := s.instances.Store.InWorkspace(ctx, stored.WorkspaceID)
-	view := newSecretView(stored, usersOfSecrets(instances))
+	users, err := s.usersOf(ctx, stored)
+	view := newSecretView(stored, users)
 	if s.instances.Secrets.PlatformHas(ctx, stored.WorkspaceID, name) {
 		view.Warnings = []string{"the Python API has a secret of this name too; instances get this one instead"}
 	}
@@ -131,13 +131,7 @@ func (s secretRoutes) views(ctx context.Context, workspaceID string) ([]secretVi
 	if err != nil {
 		return nil, err
 	}
-	var instances []*instance.Instance
-	if workspaceID == "" {
-		instances, err = s.instances.Store.List(ctx)
-	} else {
-		instances, err = s.instances.Store.InWorkspace(ctx, workspaceID)
-	}
-	users := usersOfSecrets(instances)
+	users, err := s.usersOf(ctx, all...)
 	views := make([]secretView, len(all))
 	for n, stored := range all {
 		views[n] = newSecretView(stored, users)
@@ -147,16 +141,27 @@ func (s secretRoutes) views(ctx context.Context, workspaceID string) ([]secretVi
 
 type secretKey struct{ workspaceID, name string }
 
-// usersOfSecrets returns the names of the instances that refer to each secret.
-func usersOfSecrets(instances []*instance.Instance) map[secretKey][]string {
-	users := map[secretKey][]string{}
-	for _, i := range instances {
-		for _, name := range slices.Compact(slices.Sorted(maps.Values(i.Spec.Secrets()))) {
-			key := secretKey{i.WorkspaceID, name}
-			users[key] = append(users[key], i.Name)
+// usersOf returns the names of the instances that refer to each secret. It reads only those secrets' workspaces.
+func (s secretRoutes) usersOf(ctx context.Context, stored ...secrets.Stored) (map[secretKey][]string, error) {
+	users, workspaces := map[secretKey][]string{}, map[string]bool{}
+	for _, secret := range stored {
+		users[secretKey{secret.WorkspaceID, secret.Name}] = nil
+		workspaces[secret.WorkspaceID] = true
+	}
+	for workspaceID := range workspaces {
+		for i, err := range s.instances.Store.Each(ctx, store.Selection{Workspaces: []string{workspaceID}}) {
+			if err != nil {
+				return nil, err
+			}
+			for _, name := range slices.Compact(slices.Sorted(maps.Values(i.Spec.Secrets()))) {
+				key := secretKey{workspaceID, name}
+				if names, asked := users[key]; asked {
+					users[key] = append(names, i.Name)
+				}
+			}
 		}
 	}
-	return users
+	return users, nil
 }
 
 func newSecretView(stored secrets.Stored, users map[secretKey][]string) secretView {

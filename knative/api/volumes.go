@@ -14,6 +14,7 @@ import (
 	"github.com/agentarea/pilotlight/knative/internal/volume"
 	"github.com/agentarea/pilotlight/knative/lifecycle"
 	"github.com/agentarea/pilotlight/knative/spec"
+	"github.com/agentarea/pilotlight/knative/store"
 )
 
 var errNoVolume = &rest.Error{
@@ -42,14 +43,20 @@ func (a *API) listVolumes(c *gin.Context) (any, error) {
 
 // visibleVolumes leaves a member those of the instances that it sees, or that it would see if they still existed.
 func (a *API) visibleVolumes(c *gin.Context, volumes []volume.Volume) ([]volume.Volume, error) {
-	instances, err := a.visibleInstances(c)
+	visible := map[string]bool{}
+	for i, err := range a.visibleInstances(c, store.Selection{IDs: volume.InstanceIDs(volumes)}) {
+		if err != nil {
+			return nil, err
+		}
+		visible[i.ID] = true
+	}
 	return slices.DeleteFunc(volumes, func(v volume.Volume) bool {
 		if v.LeftBehind {
 			former := instance.Instance{ID: v.InstanceID, Name: v.InstanceName, WorkspaceID: v.WorkspaceID}
 			return !rest.Caller(c).IsFor(access.Viewer, former.ForRules())
 		}
-		return !slices.ContainsFunc(instances, func(i *instance.Instance) bool { return i.ID == v.InstanceID })
-	}), err
+		return !visible[v.InstanceID]
+	}), nil
 }
 
 func (a *API) purgeVolume(c *gin.Context) (any, error) {

@@ -4,11 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/agentarea/pilotlight/knative/instance"
 	"github.com/agentarea/pilotlight/knative/internal/volume"
 	"github.com/agentarea/pilotlight/knative/store"
 )
+
+// volumesPerQuery bounds the records that a list of volumes holds at a time.
+const volumesPerQuery = 100
 
 // ErrVolumeInUse refuses to erase the files of an instance that still exists, even if it sleeps or is stopped.
 var ErrVolumeInUse = errors.New(`the instance still has this volume; delete it, or update it with "volume": false`)
@@ -30,16 +34,17 @@ func (s *Service) Volumes(ctx context.Context, workspaceID string) ([]volume.Vol
 	if err != nil {
 		return nil, err
 	}
-	instances, err := s.Store.List(ctx)
-	if err != nil {
-		return nil, err
-	}
-	byID := make(map[string]*instance.Instance, len(instances))
-	for _, i := range instances {
-		byID[i.ID] = i
-	}
-	for n, v := range volumes {
-		volumes[n].LeftBehind = !hasVolumeIn(byID[v.InstanceID], v.WorkspaceID)
+	for page := range slices.Chunk(volumes, volumesPerQuery) {
+		byID := map[string]*instance.Instance{}
+		for i, err := range s.Store.Each(ctx, store.Selection{IDs: volume.InstanceIDs(page)}) {
+			if err != nil {
+				return nil, err
+			}
+			byID[i.ID] = i
+		}
+		for n, v := range page {
+			page[n].LeftBehind = !hasVolumeIn(byID[v.InstanceID], v.WorkspaceID)
+		}
 	}
 	return volumes, nil
 }

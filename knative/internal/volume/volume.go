@@ -149,3 +149,12 @@ func describe(claim *corev1.PersistentVolumeClaim) Volume {
 	}
 	return v
 }
+
+// InstanceIDs returns the ids of the instances that the volumes were made for. It is never nil.
+func InstanceIDs(volumes []Volume) []string {
+	ids := make([]string, len(volumes))
+	for n, v := range volumes {
+		ids[n] = v.InstanceID
+	}
+	return ids
+}

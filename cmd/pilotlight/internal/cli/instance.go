@@ -2,11 +2,13 @@ package cli
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/agentarea/pilotlight/cmd/pilotlight/internal/client"
 	"github.com/agentarea/pilotlight/cmd/pilotlight/internal/output"
+	"github.com/agentarea/pilotlight/knative/instance"
 	"github.com/agentarea/pilotlight/knative/spec"
 )
 
@@ -23,16 +25,32 @@ func (a *app) instanceCommand() *cobra.Command {
 }
 
 func (a *app) instanceList() *cobra.Command {
-	return &cobra.Command{
+	var (
+		filter client.Filter
+		phases []string
+	)
+	cmd := &cobra.Command{
 		Use: "list", Aliases: []string{"ls"}, Short: "List instances", Args: takes(0, 0),
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			_, all, err := a.instances(cmd.Context(), nil)
+		Example: "  pilotlight instance list --workspace acme --phase running,waking",
+		RunE: func(cmd *cobra.Command, _ []string) (err error) {
+			if cmd.Flags().Changed("phase") {
+				if filter.Phases, err = instance.ParsePhases(strings.Join(phases, ",")); err != nil {
+					return usageError(cmd, "--phase: %v", err)
+				}
+			}
+			if filter.Limit < 0 {
+				return usageError(cmd, "--limit must not be negative")
+			}
+			_, all, err := a.list(cmd.Context(), filter)
 			if err != nil {
 				return err
 			}
 			return a.print(all, func(t *output.Table) { fillInstances(t, all...) })
 		},
 	}
+	cmd.Flags().StringSliceVar(&phases, "phase", nil, "only those in these phases, such as running or hibernated")
+	cmd.Flags().IntVar(&filter.Limit, "limit", 0, "only this many, oldest first; 0 lists all")
+	return cmd
 }
 
 func fillInstances(t *output.Table, all ...client.Instance) {

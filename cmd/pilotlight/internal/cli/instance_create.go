@@ -109,7 +109,7 @@ func (a *app) create(ctx context.Context, d client.Definition, start startFlags,
 	if err := d.Check(); err != nil {
 		return err
 	}
-	api, existing, err := a.instances(ctx, nil)
+	api, existing, err := a.homeInstances(ctx)
 	if err != nil {
 		return err
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -81,7 +82,7 @@ Importing again replaces what has changed, says what that drops, and deletes no 
 			}
 			var unstarted error
 			if !dryRun {
-				api, existing, err := a.instances(cmd.Context(), nil)
+				api, existing, err := a.homeInstances(cmd.Context())
 				if err != nil {
 					return err
 				}
@@ -153,8 +154,13 @@ func (a *app) send(
 			e.Result, e.Notes = importUnchanged, []string{"its url is this workspace's own endpoint"}
 			continue
 		}
-		if at := slices.IndexFunc(existing, func(i client.Instance) bool { return leadsTo(address, i) }); at >= 0 {
-			e.Result, e.instance = importUnchanged, existing[at]
+		target, found, err := a.instanceAt(ctx, address)
+		if err != nil {
+			e.refuse(err)
+			continue
+		}
+		if found {
+			e.Result, e.instance = importUnchanged, target
 			e.Notes = []string{"its url leads to an instance that is here already"}
 			continue
 		}
@@ -169,6 +175,23 @@ func (a *app) send(
 		sent = append(sent, &e.instance)
 	}
 	return sent
+}
+
+// instancePath finds the id or the slug in what may be an instance's address.
+var instancePath = regexp.MustCompile(`.*/mcp/([\w.-]+)(?:/t/|/mcp$|$)`)
+
+// instanceAt returns the instance that an address leads to, if any, within --workspace.
+func (a *app) instanceAt(ctx context.Context, address string) (i client.Instance, found bool, err error) {
+	match := instancePath.FindStringSubmatch(address)
+	if match == nil {
+		return i, false, nil
+	}
+	_, candidates, err := a.list(ctx, client.Filter{Name: match[1]})
+	at := slices.IndexFunc(candidates, func(i client.Instance) bool { return leadsTo(address, i) })
+	if at < 0 {
+		return i, false, err
+	}
+	return candidates[at], true, nil
 }
 
 // leadsTo goes by the path alone, since a gateway has many addresses.

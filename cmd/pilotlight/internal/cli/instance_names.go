@@ -1,7 +1,9 @@
 package cli
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -12,24 +14,48 @@ import (
 	"github.com/agentarea/pilotlight/cmd/pilotlight/internal/client"
 )
 
-// completionTimeout keeps a cluster that is away from hanging the shell.
-const completionTimeout = 5 * time.Second
+const (
+	// completionTimeout keeps a cluster that is away from hanging the shell.
+	completionTimeout = 5 * time.Second
+	// maxCompleted is how many instances, oldest first, a shell is offered names from.
+	maxCompleted = 5000
+)
+
+// list returns the instances that a filter chooses. One that names no workspace keeps to --workspace.
+func (a *app) list(ctx context.Context, f client.Filter) (*client.Client, []client.Instance, error) {
+	api, err := a.client(ctx) // With a key, this sets the workspace.
+	if err != nil {
+		return nil, nil, err
+	}
+	f.WorkspaceID = cmp.Or(f.WorkspaceID, a.workspace)
+	all, err := api.Instances(ctx, f)
+	return api, all, err
+}
+
+// homeInstances returns those of the workspace that new things go to.
+func (a *app) homeInstances(ctx context.Context) (*client.Client, []client.Instance, error) {
+	if _, err := a.client(ctx); err != nil {
+		return nil, nil, err
+	}
+	return a.list(ctx, client.Filter{WorkspaceID: cmp.Or(a.workspace, defaultWorkspace)})
+}
 
 // instances returns those that are named, or with no names all, within --workspace.
 // It fails before anything is done if one name is wrong.
 func (a *app) instances(ctx context.Context, names []string) (*client.Client, []client.Instance, error) {
-	api, err := a.client(ctx)
-	if err != nil {
-		return nil, nil, err
-	}
-	all, err := api.Instances(ctx)
-	all = slices.DeleteFunc(all, func(i client.Instance) bool { return a.workspace != "" && i.WorkspaceID != a.workspace })
-	if err != nil || len(names) == 0 {
-		return api, all, err
+	if len(names) == 0 {
+		return a.list(ctx, client.Filter{})
 	}
 	var named []client.Instance
 	for _, name := range names {
-		found, err := resolve(all, name)
+		if name == "" {
+			return nil, nil, errors.New("an instance's name is empty; `pilotlight instance list` shows them")
+		}
+		_, candidates, err := a.list(ctx, client.Filter{Name: name})
+		if err != nil {
+			return nil, nil, err
+		}
+		found, err := resolve(candidates, name)
 		if err != nil {
 			return nil, nil, err
 		}
@@ -37,7 +63,7 @@ func (a *app) instances(ctx context.Context, names []string) (*client.Client, []
 			named = append(named, found)
 		}
 	}
-	return api, named, nil
+	return a.api, named, nil
 }
 
 // resolve finds an instance by its id, else its name, else the name of its Knative Service, else any of them in another case.
@@ -74,7 +100,7 @@ func (a *app) completeInstance(cmd *cobra.Command, args []string, typed string) 
 func (a *app) completeInstances(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
 	ctx, cancel := context.WithTimeout(cmd.Context(), completionTimeout)
 	defer cancel()
-	_, all, _ := a.instances(ctx, nil) // A shell has no place for an error.
+	_, all, _ := a.list(ctx, client.Filter{Limit: maxCompleted}) // A shell has no place for an error.
 	var names []string
 	for _, i := range all {
 		if strings.HasPrefix(i.Name, typed) && !slices.Contains(args, i.Name) {

@@ -79,12 +79,11 @@ func (f *keyFlags) request(name string) (client.KeyRequest, error) {
 }
 
 func (a *app) createKey(ctx context.Context, wanted client.KeyRequest, f keyFlags) error {
-	api, instances, err := a.instances(ctx, nil)
+	api, instances, err := a.homeInstances(ctx)
 	if err != nil {
 		return err
 	}
 	wanted.WorkspaceID = cmp.Or(a.workspace, defaultWorkspace)
-	instances = slices.DeleteFunc(instances, func(i client.Instance) bool { return i.WorkspaceID != wanted.WorkspaceID })
 	wanted.Rules = access.Rules{
 		Instances: f.instances.words(instances), Tools: f.tools.words(instances), DenyTools: f.denyTools.words(instances),
 		ReadOnly: f.readOnly, Methods: f.methods.words(nil),

@@ -166,13 +166,6 @@ func onInstance(method, id, route string) request {
 	return request{method: method, path: "/instances/" + url.PathEscape(id) + route, secret: gatewaySecret}
 }
 
-// Instances lists all, oldest first.
-func (c *Client) Instances(ctx context.Context) ([]Instance, error) {
-	var answer struct{ Instances []Instance }
-	err := c.do(ctx, request{method: http.MethodGet, path: "/instances", secret: gatewaySecret}, &answer)
-	return answer.Instances, err
-}
-
 // Create records a new instance. With a key, the API chooses its id.
 func (c *Client) Create(ctx context.Context, d Definition) (created Instance, err error) {
 	id := d.ID()

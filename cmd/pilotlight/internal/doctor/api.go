@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/agentarea/pilotlight/cmd/pilotlight/internal/client"
+	"github.com/agentarea/pilotlight/knative/instance"
 )
 
 // storeChecks say what the manager proves of each store, and what to do about a failure that it has no fix for.
@@ -76,12 +77,12 @@ func admission(ctx context.Context, api *client.Client) Finding {
 
 // failedInstances is only a warning, since a tenant's broken server is no fault of the installation.
 func failedInstances(ctx context.Context, api *client.Client) []Finding {
-	all, _ := api.Instances(ctx) // The checks above name what could keep it from being read.
-	total := len(all)
+	// The checks above name what could keep it from being read.
+	all, _ := api.Instances(ctx, client.Filter{Phases: []instance.Phase{instance.Failed, instance.Starting}})
 	failed := slices.DeleteFunc(all, func(i client.Instance) bool { return i.Error == "" })
 	if len(failed) == 0 {
 		return nil
 	}
-	return []Finding{check("instances").warn(fmt.Sprintf("%d of %d fail to start; %s: %s", len(failed), total, failed[0].Name, failed[0].Error),
-		"see `pilotlight instance list`, and `pilotlight instance logs "+failed[0].ID+" --previous`")}
+	return []Finding{check("instances").warn(fmt.Sprintf("%d fail to start; %s: %s", len(failed), failed[0].Name, failed[0].Error),
+		"see `pilotlight instance list --phase failed,starting`, and `pilotlight instance logs "+failed[0].ID+" --previous`")}
 }
