@@ -46,6 +46,16 @@ func warmUpBoth(b *testing.B, ours, baseline session, t tool) {
 	awaitCalm(b, 5*time.Second)
 }
 
+func awaitListening(b *testing.B, address string) {
+	eventually(b, address+" to listen", func() error {
+		conn, err := stack.DialContext(b.Context(), "tcp", address)
+		if err != nil {
+			return err
+		}
+		return conn.Close()
+	})
+}
+
 // bridge runs each bridge as a plain pod, and calls it at the pod's own address.
 func bridge(b *testing.B) {
 	plain := newPlain(b)
@@ -56,13 +66,7 @@ func bridge(b *testing.B) {
 	theirPod := plain.start(supergateway(b))
 	connect := func(pod *corev1.Pod) session {
 		address := net.JoinHostPort(pod.Status.PodIP, strconv.Itoa(plainPort))
-		eventually(b, pod.Name+" to listen", func() error {
-			conn, err := stack.DialContext(b.Context(), "tcp", address)
-			if err != nil {
-				return err
-			}
-			return conn.Close()
-		})
+		awaitListening(b, address)
 		return endpoint{url: "http://" + address + "/mcp"}.connect(b)
 	}
 	baseline := connect(theirPod)

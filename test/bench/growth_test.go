@@ -3,95 +3,126 @@
 package bench
 
 import (
-	"cmp"
-	"flag"
 	"fmt"
-	"net/http"
-	"strings"
+	"net"
+	"slices"
+	"strconv"
 	"testing"
 	"time"
 
-	"github.com/agentarea/pilotlight/internal/labels"
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/agentarea/pilotlight/test/bench/figures"
 	"github.com/agentarea/pilotlight/test/harness"
 )
 
-var startFleet = flag.Bool("start-fleet", false, "start each of the 500 instances once, which is slow on a small machine")
+const (
+	fewSleepers = 50
+	// These are budgets of Knative Services. The target is for the small one.
+	smallBudget, largeBudget = 100, 500
 
-// fleet is serverless instances.
-type fleet struct {
-	b *testing.B
-	// workspace has them all. If it is empty, they are ten to a workspace.
-	workspace string
-	instances []*harness.Instance
+	fleetRows = "list_hibernated+growth+memory+restart+writes_at_rest+postgres_at_rest+growth_500"
+)
+
+func withBudget(services int) []string {
+	return []string{fmt.Sprint("--set=instances.hibernation.maxServices=", services)}
 }
 
-// growTo adds instances of the spec, a few at a time, and waits until none has a pod.
-func (f *fleet) growTo(size int, spec object, await func(*harness.Instance)) {
-	// Enough to keep two cores busy, and few enough for each to start in time.
-	const atOnce = 12
-	b, first := f.b, len(f.instances)
-	for n := first; n < size+atOnce; n++ {
-		if earlier := n - atOnce; earlier >= first {
-			await(f.instances[earlier])
-		}
-		if n < size {
-			own := object{"name": fmt.Sprint("server-", n), "workspace_id": cmp.Or(f.workspace, fmt.Sprint("fleet-", n/10))}
-			f.instances = append(f.instances, stack.CreateFrom(b, harness.CreateRequest(b, spec).With(own)))
-		}
+// scale measures all rows that need many instances, as it adds them. It stops after the last that is wanted.
+func scale(b *testing.B) {
+	workspace := newWorkspace(b)
+	sleepers := startSleepers(b, workspace, fewSleepers)
+	if wanted("list_workspace+list_asleep") {
+		listWorkspace(b, workspace, sleepers)
+		listAsleep(b, sleepers[:5])
 	}
-	eventually(b, "the fleet to sleep", func() error {
-		if pods := listPods(b, "", labels.InstanceID+","+labels.WorkspaceID+"!="+harness.Workspace); len(pods) > 0 {
-			return fmt.Errorf("it has %d pods", len(pods))
-		}
-		return nil
+	if !wanted(fleetRows) {
+		return
+	}
+	g := newGrowth(b)
+	awaitFleetAsleep(b)
+	few := g.measure("50")
+
+	fleet := writeFleet(b)
+	fleet.listSample(sleepers[5:10])
+	fleet.wakeSample()
+	if !wanted("growth+memory+restart+writes_at_rest+postgres_at_rest+growth_500") {
+		return
+	}
+	others := newUnstarted(b)
+	others.fill(smallBudget)
+	sheet.Rows["growth"] = figures.Compare(g.measure("100k"), few, "times", 1.10)
+	atRest(b)
+	fleet.listAll()
+	reportMemory(b, "100k_peak", harness.Process.PeakResident)
+	restartManagers(b)
+	if !wanted("growth_500") {
+		return
+	}
+	installed.configure(b, withBudget(largeBudget)...)
+	others.fill(largeBudget)
+	sheet.Rows["growth_500"] = figures.Compare(g.measure("500"), few, "times", 0)
+	// As cleanups, these two would compete with the removal of all those Services.
+	fleet.remove()
+	installed.configure(b)
+}
+
+// growth times a warm call beside fleets that take minutes to grow, in which the machine's own speed changes.
+// So each call is set against a reference: the same call to a plain pod, with neither Knative nor Pilotlight between.
+type growth struct {
+	b         *testing.B
+	instance  *harness.Instance
+	reference endpoint
+}
+
+func newGrowth(b *testing.B) growth {
+	pod := newPlain(b).start(corev1.Container{
+		Image: stack.HTTPServer(b)["image"].(string), Env: []corev1.EnvVar{{Name: "PORT", Value: strconv.Itoa(plainPort)}},
 	})
+	address := net.JoinHostPort(pod.Status.PodIP, strconv.Itoa(plainPort))
+	awaitListening(b, address)
+	return growth{b, awake(b), endpoint{url: "http://" + address + "/mcp"}}
 }
 
-// addStarted adds ordinary instances: each starts once, has its catalog read, and sleeps.
-func (f *fleet) addStarted(size int) {
-	f.growTo(size, stack.HTTPServer(f.b).With(drowsy), func(i *harness.Instance) {
-		eventually(f.b, "the catalog of "+i.ID, func() error {
-			if body := stack.API(f.b, http.MethodGet, i.Path()+"/tools", nil).Body; !strings.Contains(body, `"state":"recorded"`) {
-				return fmt.Errorf("it is %s", body)
-			}
-			return nil
-		})
-	})
-}
+// measure returns, for each hundred calls, their median time as a multiple of the reference's. size names its reports.
+func (g growth) measure(size string) (relative samples) {
+	const block = 100
+	b := g.b
+	ours, route := connectBoth(b, g.instance, 1)
+	defer ours.close()
+	defer route.close()
+	reference := g.reference.connect(b)
+	defer reference.close()
+	sides := []side{ours[0].sampler(fixtureEcho), route[0].sampler(fixtureEcho), reference.sampler(fixtureEcho)}
+	takeTurns(warmUp, sides...)
+	awaitCalm(b, 15*time.Second)
+	// Idle work slows the reference too, so the ratio hides some of it. This shows all of it.
+	sheet.Reports["busy_at_rest_"+size] = figures.Summarise(samples{busyPercent(b, 4*time.Second)}, "%", nil)
 
-// addUnstarted adds instances that are born asleep. They have every cluster object and route, but no catalog.
-func (f *fleet) addUnstarted(size int) {
-	configure := func(data string) {
-		stack.Kubectl(f.b, "patch", "configmap/config-autoscaler", "--namespace=knative-serving", "--type=merge", `--patch={"data":`+data+`}`)
+	defer ours.expectKeptConnections(b, "growth_"+size+"_dials_ours", calls)()
+	defer route.expectKeptConnections(b, "growth_"+size+"_dials_route", calls)()
+	times := takeTurns(calls, sides...)
+	for n, name := range []string{"call_", "route_", "reference_"} {
+		sheet.Reports[name+size] = figures.Summarise(times[n], "ms", nil)
 	}
-	configure(`{"allow-zero-initial-scale":"true","initial-scale":"0"}`)
-	f.b.Cleanup(func() { configure(`{"allow-zero-initial-scale":null,"initial-scale":null}`) })
-	f.growTo(size, stack.HTTPServer(f.b).With(drowsy).With(object{"passthrough": true}), func(i *harness.Instance) { i.Await("sleeping") })
+	references := slices.Collect(slices.Chunk(times[2], block))
+	for n, ourTimes := range slices.Collect(slices.Chunk(times[0], block)) {
+		relative = append(relative, ourTimes.Percentile(50)/references[n].Percentile(50))
+	}
+	reportMemory(b, size, harness.Process.Resident)
+	return relative
 }
 
-// growth cannot interleave its sides, since the fleet takes minutes to grow. Knative's route shows how much of a change is not ours.
-func growth(b *testing.B) {
-	i, f := awake(b), &fleet{b: b}
-	grow := f.addUnstarted
-	if *startFleet {
-		grow = f.addStarted
-	}
-	measure := func(size int) samples {
-		grow(size)
-		awaitCalm(b, 15*time.Second)
-		times, route := warmCalls(b, i, fmt.Sprint("growth_", size))
-		sheet.Reports[fmt.Sprint("route_", size)] = figures.Summarise(route, "ms", nil)
-		for _, component := range []string{"manager", "gateway"} {
-			var memory samples
-			for _, pod := range replicas(b, component) {
-				memory = append(memory, residentMiB(b, &pod))
-			}
-			sheet.Reports[fmt.Sprintf("memory_%s_%d", component, size)] = figures.Summarise(memory, "MiB", new(256.0))
+func reportMemory(b *testing.B, name string, read func(harness.Process) (int64, error)) {
+	for _, component := range []string{"manager", "gateway"} {
+		var memory samples
+		for _, pod := range replicas(b, component) {
+			process, err := harness.FirstProcess(&pod)
+			must(b, err)
+			bytes, err := read(process)
+			must(b, err)
+			memory = append(memory, float64(bytes)/(1<<20))
 		}
-		return times
+		sheet.Reports["memory_"+component+"_"+name] = figures.Summarise(memory, "MiB", new(256.0))
 	}
-	few := measure(50)
-	compareTimes("growth", 1.10, measure(500), few)
-	writesAtRest(b)
 }

@@ -39,14 +39,20 @@ func replicas(b *testing.B, component string) []corev1.Pod {
 // awaitCalm gives the machine up to limit to finish what an earlier sample left it to do.
 func awaitCalm(b *testing.B, limit time.Duration) {
 	b.Helper()
-	const window, calm = 200 * time.Millisecond, 0.7
+	const window, calm = 200 * time.Millisecond, 30
 	for deadline := time.Now().Add(limit); time.Now().Before(deadline); {
-		idleBefore, allBefore := processorTicks(b)
-		time.Sleep(window)
-		if idle, all := processorTicks(b); idle-idleBefore >= calm*(all-allBefore) {
+		if busyPercent(b, window) <= calm {
 			return
 		}
 	}
+}
+
+// busyPercent waits, and returns how much of its processors' time the machine has used meanwhile.
+func busyPercent(b *testing.B, window time.Duration) float64 {
+	idleBefore, allBefore := processorTicks(b)
+	time.Sleep(window)
+	idle, all := processorTicks(b)
+	return 100 * (1 - (idle-idleBefore)/(all-allBefore))
 }
 
 func processorTicks(b *testing.B) (idle, all float64) {

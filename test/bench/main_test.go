@@ -5,9 +5,14 @@
 package bench
 
 import (
+	"flag"
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -27,7 +32,10 @@ var (
 	eventually = harness.Eventually
 )
 
-// rows run in this order, which puts those that leave the machine busy last.
+// These rows share a release, since neither depends on the other's setting.
+var noRegistryButPublishing = []string{"--set=packages.registry=,sandboxes.publish=true"}
+
+// rows run in this order, which needs the fewest upgrades, and puts those that leave the machine busy last.
 var rows = []struct {
 	key string
 	run func(*testing.B)
@@ -37,16 +45,23 @@ var rows = []struct {
 	{"bridge_call+bridge_memory", bridge},
 	{"sandbox_exec", sandboxExec},
 	{"sandbox_claim", sandboxClaim},
-	{"wake_image", wakeImage},
-	{"wake_stdio", wakeStdio},
-	{"wake_stdio_no_registry", wakeStdioWithNoRegistry},
+	{"wake_image+wake_stdio+wake_hibernated", wakes},
 	{"wake_command", wakeCommand},
 	{"files_save+files_restore+files_change", files},
 	{"files_growth", filesGrowth},
-	{"claim_burst+claim_flood", claimsUnderLoad},
 	{"idle_stream", idleStream},
-	{"list_workspace+list_asleep", lists},
-	{"growth+memory+writes_at_rest", growth},
+	{"wake_stdio_no_registry", wakeStdioWithNoRegistry},
+	{"sandbox_exec_publishing+sandbox_claim_publishing", sandboxesWithPublishing},
+	{"claim_burst+claim_flood", claimsUnderLoad},
+	{"list_workspace+list_asleep+" + fleetRows, scale},
+}
+
+// releases has Helm's flags for the rows that do not run on the stack as it is.
+var releases = map[string][]string{
+	"wake_stdio_no_registry":                           noRegistryButPublishing,
+	"sandbox_exec_publishing+sandbox_claim_publishing": noRegistryButPublishing,
+	"claim_burst+claim_flood":                          {fmt.Sprintf("--set=sandboxes.pool.min=%[1]d,sandboxes.pool.max=%[1]d", poolSize)},
+	"list_workspace+list_asleep+" + fleetRows:          withBudget(smallBudget),
 }
 
 func TestMain(m *testing.M) {
@@ -66,8 +81,10 @@ func TestMain(m *testing.M) {
 
 // Benchmark runs each row once, which takes -benchtime=1x. A row decides how many samples it needs.
 func Benchmark(b *testing.B) {
+	installed.remember(b)
 	for _, row := range rows {
 		b.Run(row.key, func(b *testing.B) {
+			installed.configure(b, releases[row.key]...)
 			row.run(b)
 			b.ReportMetric(0, "ns/op")
 			b.ReportMetric(b.Elapsed().Seconds(), "s")
@@ -76,6 +93,26 @@ func Benchmark(b *testing.B) {
 	if len(sheet.Rows)+len(sheet.Reports) == 0 && !b.Failed() {
 		b.Fatal("no row has that name; docs/performance.md lists them")
 	}
+}
+
+// wanted reports whether ROW selects any of the keys between plus signs. It is for rows that share their fixtures.
+func wanted(keys string) bool {
+	_, pattern, _ := strings.Cut(flag.Lookup("test.bench").Value.String(), "/")
+	return slices.ContainsFunc(strings.Split(keys, "+"), regexp.MustCompile(pattern).MatchString)
+}
+
+// side takes one sample.
+type side = func(round int) time.Duration
+
+// takeTurns is interleave for any number of sides. Their order is shuffled for each round, alike in every run.
+func takeTurns(rounds int, sides ...side) []samples {
+	times, order := make([]samples, len(sides)), rand.New(rand.NewPCG(0, 0))
+	for round := range rounds {
+		for _, n := range order.Perm(len(sides)) {
+			times[n].AddTime(sides[n](round))
+		}
+	}
+	return times
 }
 
 // interleave takes a sample of each side in every round. The sides take turns at going first.

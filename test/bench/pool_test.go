@@ -3,7 +3,6 @@
 package bench
 
 import (
-	"fmt"
 	"slices"
 	"testing"
 	"time"
@@ -14,10 +13,10 @@ import (
 	"github.com/agentarea/pilotlight/test/harness"
 )
 
-// claimsUnderLoad changes the release, so its two reports share one row.
+const poolSize = 10
+
+// claimsUnderLoad needs a larger pool, so its two reports share one row.
 func claimsUnderLoad(b *testing.B) {
-	const poolSize = 10
-	stack.Upgrade(b, fmt.Sprintf("--set=sandboxes.pool.min=%[1]d,sandboxes.pool.max=%[1]d", poolSize))
 	for _, load := range []func(*testing.B) []*harness.Task{claimBurst, claimFlood} {
 		stack.AwaitWarmPods(b, poolSize)
 		awaitCalm(b, 20*time.Second)

@@ -4,6 +4,7 @@ package bench
 
 import (
 	"context"
+	"fmt"
 	"regexp"
 	"strconv"
 	"testing"
@@ -16,10 +17,46 @@ import (
 	"github.com/agentarea/pilotlight/test/harness"
 )
 
-// writesAtRest has the API server count the writes of Pilotlight's service accounts, those that change nothing
+const rest = 20 * time.Second
+
+// atRest counts what the installation does while nobody calls it.
+func atRest(b *testing.B) {
+	reportWrites, reportQueries := countWrites(b), countQueries(b)
+	time.Sleep(rest)
+	reportQueries()
+	reportWrites()
+}
+
+// countQueries has Postgres count its work in the whole database, until report is called.
+func countQueries(b *testing.B) (report func()) {
+	read := func(counter string) float64 {
+		const sql = "SELECT (%s)::float8 FROM pg_stat_database WHERE datname = current_database()"
+		return stack.SQL(b, fmt.Sprintf(sql, counter)).(float64)
+	}
+	counters := []struct {
+		name, sql, unit string
+		before          float64
+	}{
+		{name: "transactions", sql: "xact_commit + xact_rollback", unit: "a second"},
+		{name: "rows_read", sql: "tup_returned", unit: "a second"},
+		{name: "rows_written", sql: "tup_inserted + tup_updated + tup_deleted", unit: "a second"},
+		{name: "busy", sql: "active_time", unit: "ms a second"},
+	}
+	for n := range counters {
+		counters[n].before = read(counters[n].sql)
+	}
+	began := time.Now()
+	return func() {
+		for _, c := range counters {
+			rate := (read(c.sql) - c.before) / time.Since(began).Seconds()
+			sheet.Reports["postgres_at_rest_"+c.name] = figures.Summarise(samples{rate}, c.unit, nil)
+		}
+	}
+}
+
+// countWrites has the API server count the writes of Pilotlight's service accounts, those that change nothing
 // included. Its metrics name no caller, but they do name the FlowSchema that a request matched first.
-func writesAtRest(b *testing.B) {
-	const rest = 20 * time.Second
+func countWrites(b *testing.B) (report func()) {
 	kinds := []struct {
 		name, resource, namespace string
 		limit                     *float64
@@ -36,19 +73,20 @@ func writesAtRest(b *testing.B) {
 		b.Cleanup(func() { must(b, schemas.Delete(context.Background(), schema.Name, metav1.DeleteOptions{})) })
 		names = append(names, schema.Name)
 	}
-	time.Sleep(rest)
-	metrics := stack.Kubectl(b, "get", "--raw=/metrics")
-	for n, kind := range kinds {
-		var count float64
-		line := regexp.MustCompile(`apiserver_flowcontrol_dispatched_requests_total\{flow_schema="` + names[n] + `".*\} (\d+)`)
-		if found := line.FindStringSubmatch(metrics); found != nil {
-			var err error
-			count, err = strconv.ParseFloat(found[1], 64)
-			must(b, err)
-		} else if kind.limit == nil {
-			b.Fatalf("no writes of %s were counted, so the count of the others proves nothing", kind.name)
+	return func() {
+		metrics := stack.Kubectl(b, "get", "--raw=/metrics")
+		for n, kind := range kinds {
+			var count float64
+			line := regexp.MustCompile(`apiserver_flowcontrol_dispatched_requests_total\{flow_schema="` + names[n] + `".*\} (\d+)`)
+			if found := line.FindStringSubmatch(metrics); found != nil {
+				var err error
+				count, err = strconv.ParseFloat(found[1], 64)
+				must(b, err)
+			} else if kind.limit == nil {
+				b.Fatalf("no writes of %s were counted, so the count of the others proves nothing", kind.name)
+			}
+			sheet.Reports["writes_at_rest_"+kind.name] = figures.Summarise(samples{count}, "in "+rest.String(), kind.limit)
 		}
-		sheet.Reports["writes_at_rest_"+kind.name] = figures.Summarise(samples{count}, "in "+rest.String(), kind.limit)
 	}
 }
 

@@ -25,7 +25,16 @@ func expectOutput(b *testing.B, got, want string) {
 	}
 }
 
-func sandboxExec(b *testing.B) {
+func sandboxExec(b *testing.B) { compareExecs(b, "sandbox_exec", 0.25) }
+
+func sandboxClaim(b *testing.B) { compareClaims(b, "sandbox_claim", 0.04) }
+
+func sandboxesWithPublishing(b *testing.B) {
+	compareExecs(b, "sandbox_exec_publishing", 0)
+	compareClaims(b, "sandbox_claim_publishing", 0)
+}
+
+func compareExecs(b *testing.B, key string, target float64) {
 	plain, c, task := newPlain(b), newCaller(b), stack.Task(b)
 	pod := plain.start(plainSandbox(b))
 	c.time(b, task, firstScript)
@@ -37,10 +46,10 @@ func sandboxExec(b *testing.B) {
 		func(round int) time.Duration {
 			return timed(func() { expectOutput(b, plain.exec(pod, fmt.Sprint("echo ", round)), fmt.Sprintln(round)) })
 		})
-	compareTimes("sandbox_exec", 0.50, ours, baseline)
+	compareTimes(key, target, ours, baseline)
 }
 
-func sandboxClaim(b *testing.B) {
+func compareClaims(b *testing.B, key string, target float64) {
 	plain, c, container := newPlain(b), newCaller(b), plainSandbox(b)
 	// The pods of both sides stay until the end, so that no sample pays for another's removal.
 	ours, baseline := interleave(15,
@@ -54,5 +63,5 @@ func sandboxClaim(b *testing.B) {
 			time.Sleep(rand.N(time.Second)) // The kubelet looks at its containers once a second.
 			return timed(func() { expectOutput(b, plain.exec(plain.start(container), firstScript), "hello\n") })
 		})
-	compareTimes("sandbox_claim", 0.05, ours, baseline)
+	compareTimes(key, target, ours, baseline)
 }

@@ -5,6 +5,7 @@ package bench
 import (
 	"errors"
 	"fmt"
+	"net/http"
 	"slices"
 	"testing"
 	"time"
@@ -27,6 +28,11 @@ type sleeper struct {
 
 func instanceSleeper(i *harness.Instance) sleeper {
 	return sleeper{throughGateway(i), i.Namespace, i.Slug}
+}
+
+// routeSleeper goes past the gateway, by Knative's route.
+func routeSleeper(i *harness.Instance) sleeper {
+	return sleeper{throughRoute(i.Service().Status.Address.URL.String()), i.Namespace, i.Slug}
 }
 
 func (s sleeper) livePods(b *testing.B) int {
@@ -59,6 +65,12 @@ type phases struct{ lastLook time.Time }
 func (p *phases) wake(b *testing.B, s sleeper, round int, work func(session)) time.Duration {
 	b.Helper()
 	s.awaitZero(b)
+	return p.time(b, s, round, work)
+}
+
+// time is wake for a sleeper that is known to have no pod.
+func (p *phases) time(b *testing.B, s sleeper, round int, work func(session)) time.Duration {
+	b.Helper()
 	const goldenStep = 618 * time.Millisecond
 	phase := time.Duration(round) * goldenStep % time.Second
 	time.Sleep((time.Second + phase - time.Since(p.lastLook)%time.Second) % time.Second)
@@ -83,41 +95,98 @@ func compareWakes(b *testing.B, rounds int, ours, baseline []sleeper, t tool) (o
 	return interleave(rounds, side(ours), side(baseline))
 }
 
-func wakeImage(b *testing.B) {
-	var ours, baseline []sleeper
-	spec, plain := stack.HTTPServer(b), newPlain(b)
-	for range 4 {
-		ours = append(ours, instanceSleeper(stack.Create(b, spec.With(drowsy))))
-		baseline = append(baseline, plain.service(corev1.Container{Image: spec["image"].(string)}))
+// wakes has three rows share the wakes of an image's instance, which are one's own side and the others' baseline.
+func wakes(b *testing.B) {
+	// Each kind has enough Services for one to be asleep again when its turn comes.
+	const rounds, ofEach = 21, 4
+	spec, p := stack.HTTPServer(b), phases{time.Now()}
+	echo := func(s session) { s.call(fixtureEcho) }
+	var all []sleeper
+	ordinary := func(sleepers []sleeper) side {
+		all = append(all, sleepers...)
+		return func(round int) time.Duration {
+			awaitCalm(b, time.Second)
+			return p.wake(b, sleepers[round%len(sleepers)], round, echo)
+		}
 	}
-	ourTimes, baselineTimes := compareWakes(b, 21, ours, baseline, fixtureEcho)
-	compareTimes("wake_image", 1.10, ourTimes, baselineTimes)
+	var (
+		instances []*harness.Instance
+		sleepers  []sleeper
+	)
+	for n := range ofEach + 2 {
+		instances = append(instances, stack.Create(b, spec.With(drowsy)))
+		sleepers = append(sleepers, instanceSleeper(instances[n]))
+	}
+	keys, sides := []string{"instance"}, []side{ordinary(sleepers)}
+	if wanted("wake_image") {
+		var services []sleeper
+		plain := newPlain(b)
+		for range ofEach {
+			services = append(services, plain.service(corev1.Container{Image: spec["image"].(string)}))
+		}
+		keys, sides = append(keys, "plain"), append(sides, ordinary(services))
+	}
+	if wanted("wake_stdio") {
+		keys, sides = append(keys, "stdio"), append(sides, ordinary(stdioSleepers(b, ofEach, 0)))
+	}
+	if wanted("wake_hibernated") {
+		// The same instances take both kinds of wake, half a cycle apart.
+		keys, sides = append(keys, "hibernated"), append(sides, func(round int) time.Duration {
+			n := (round + len(sleepers)/2) % len(sleepers)
+			sleepers[n].awaitZero(b)
+			hibernate(b, instances[n])
+			awaitCalm(b, 2*time.Second)
+			return p.time(b, sleepers[n], round, echo)
+		})
+	}
+	for _, s := range all {
+		s.awaitZero(b)
+	}
+	times := map[string]samples{}
+	for n, taken := range takeTurns(rounds, sides...) {
+		times[keys[n]] = taken
+	}
+	compare := func(key string, target float64, ours, baseline string) {
+		if wanted(key) {
+			compareTimes(key, target, times[ours], times[baseline])
+		}
+	}
+	compare("wake_image", 1.05, "instance", "plain")
+	compare("wake_stdio", 1.15, "stdio", "instance")
+	compare("wake_hibernated", 2.0, "hibernated", "instance")
 }
 
-// compareStdioWakes sets a stdio image beside an instance of the same program that serves HTTP.
-// The number of init containers shows by which way the image has got the bridge.
-func compareStdioWakes(b *testing.B, rounds, initContainers int) (ourTimes, baselineTimes samples) {
-	var ours, baseline []sleeper
-	for range 4 {
+// hibernate returns once the instance has neither a Service nor a Revision.
+func hibernate(b *testing.B, i *harness.Instance) {
+	b.Helper()
+	stack.API(b, http.MethodPost, i.Path()+"/hibernate", nil).Expect(b, http.StatusOK)
+	eventually(b, "the objects of "+i.ID+" to go", func() error {
+		if left := len(i.Revisions()) + len(i.Pods()); left > 0 {
+			return fmt.Errorf("%d are left", left)
+		}
+		return nil
+	})
+}
+
+// stdioSleepers checks the number of init containers, which shows by which way the image has got the bridge.
+func stdioSleepers(b *testing.B, count, initContainers int) (sleepers []sleeper) {
+	for range count {
 		i := stack.Create(b, stack.StdioImage(b).With(drowsy))
 		i.Echo()
 		if got := len(i.Pods()[0].Spec.InitContainers); got != initContainers {
 			b.Fatalf("its pod has %d init containers, want %d: %q", got, initContainers, i.Get().Warnings)
 		}
-		ours = append(ours, instanceSleeper(i))
-		baseline = append(baseline, instanceSleeper(stack.Create(b, stack.HTTPServer(b).With(drowsy))))
+		sleepers = append(sleepers, instanceSleeper(i))
 	}
-	return compareWakes(b, rounds, ours, baseline, fixtureEcho)
-}
-
-func wakeStdio(b *testing.B) {
-	ourTimes, baselineTimes := compareStdioWakes(b, 21, 0)
-	compareTimes("wake_stdio", 1.15, ourTimes, baselineTimes)
+	return sleepers
 }
 
 func wakeStdioWithNoRegistry(b *testing.B) {
-	stack.Upgrade(b, "--set=packages.registry=")
-	ourTimes, baselineTimes := compareStdioWakes(b, 8, 1)
+	var baseline []sleeper
+	for range 4 {
+		baseline = append(baseline, instanceSleeper(stack.Create(b, stack.HTTPServer(b).With(drowsy))))
+	}
+	ourTimes, baselineTimes := compareWakes(b, 8, stdioSleepers(b, 4, 1), baseline, fixtureEcho)
 	compareTimes("wake_stdio_no_registry", 0, ourTimes, baselineTimes)
 }
 
@@ -150,8 +219,7 @@ func listAsleep(b *testing.B, instances []*harness.Instance) {
 		if s.livePods(b) > 0 {
 			b.Fatal("listing through the gateway woke a pod")
 		}
-		s.endpoint = throughRoute(i.Service().Status.Address.URL.String())
-		baseline.AddTime(p.wake(b, s, round, list))
+		baseline.AddTime(p.wake(b, routeSleeper(i), round, list))
 	}
 	compareTimes("list_asleep", 0.01, ours, baseline)
 }

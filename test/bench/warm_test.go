@@ -14,9 +14,9 @@ import (
 
 const (
 	loadClients = 16
-	loadCalls   = 10_000
+	loadCalls   = 2000
 	// loadRounds is even, so that each side goes first as often as the other.
-	loadRounds = 4
+	loadRounds = 6
 	// maxDialsPerThousand leaves room for a client that opens one more connection, as when its last is still busy.
 	maxDialsPerThousand = 5.0
 )
@@ -71,19 +71,19 @@ func (all clients) expectKeptConnections(b *testing.B, key string, calls int) (c
 
 func warmCall(b *testing.B) {
 	i := awake(b)
-	ours, baseline := warmCalls(b, i, "warm_call")
+	ours, baseline := warmCalls(b, i)
 	compareTimes("warm_call", 0.95, ours, baseline)
 	keyCall(b, i)
 }
 
-// warmCalls times calls through the gateway, and through Knative's route. row names its reports.
-func warmCalls(b *testing.B, i *harness.Instance, row string) (ourTimes, routeTimes samples) {
+// warmCalls times calls through the gateway, and through Knative's route.
+func warmCalls(b *testing.B, i *harness.Instance) (ourTimes, routeTimes samples) {
 	ours, baseline := connectBoth(b, i, 1)
 	defer ours.close()
 	defer baseline.close()
 	warmUpBoth(b, ours[0], baseline[0], fixtureEcho)
-	defer ours.expectKeptConnections(b, row+"_dials_ours", calls)()
-	defer baseline.expectKeptConnections(b, row+"_dials_route", calls)()
+	defer ours.expectKeptConnections(b, "warm_call_dials_ours", calls)()
+	defer baseline.expectKeptConnections(b, "warm_call_dials_route", calls)()
 	return interleave(calls, ours[0].sampler(fixtureEcho), baseline[0].sampler(fixtureEcho))
 }
 

@@ -10,27 +10,20 @@ import (
 	"github.com/google/uuid"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/agentarea/pilotlight/test/harness"
 )
 
-// lists measures both rows on one workspace of sleepers, since it takes long to start them.
-func lists(b *testing.B) {
-	const sleepers = 50
-	f := &fleet{b: b, workspace: newWorkspace(b)}
-	f.addStarted(sleepers)
-	listWorkspace(b, f)
-	listAsleep(b, f.instances[:5])
-}
-
-// listWorkspace sets all of a fleet's tools, at its workspace's endpoint, beside one instance's. Both use one key.
-func listWorkspace(b *testing.B, f *fleet) {
-	for _, i := range f.instances {
+// listWorkspace sets all of a workspace's tools, at its endpoint, beside one instance's. Both use one key.
+func listWorkspace(b *testing.B, workspace string, instances []*harness.Instance) {
+	for _, i := range instances {
 		i.AwaitSleep()
 	}
-	pods := watchForPods(b, f.instances[0].Namespace)
+	pods := watchForPods(b, instances[0].Namespace)
 	defer pods.Stop()
 
-	key := newKey(b, f.workspace)
-	all, one := withKey("/workspaces/"+f.workspace+"/mcp", key), withKey(f.instances[0].MCPPath(), key)
+	key := newKey(b, workspace)
+	all, one := withKey("/workspaces/"+workspace+"/mcp", key), withKey(instances[0].MCPPath(), key)
 	var toolsOfOne int
 	one.first(b, func(s session) { toolsOfOne = s.countTools() })
 	side := func(e endpoint, want int) func(int) time.Duration {
@@ -42,7 +35,7 @@ func listWorkspace(b *testing.B, f *fleet) {
 			})
 		}
 	}
-	ours, baseline := side(all, len(f.instances)*toolsOfOne), side(one, toolsOfOne)
+	ours, baseline := side(all, len(instances)*toolsOfOne), side(one, toolsOfOne)
 	interleave(10, ours, baseline)
 	awaitCalm(b, 5*time.Second)
 	ourTimes, baselineTimes := interleave(100, ours, baseline)

@@ -1,0 +1,47 @@
+//go:build e2e
+
+package bench
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"github.com/agentarea/pilotlight/hack/release"
+	"github.com/agentarea/pilotlight/test/harness"
+)
+
+// installed is the Helm release. An upgrade takes long, so no row undoes its own: the next row's replaces it.
+var installed installation
+
+type installation struct {
+	// original is a file with the values from before the first row.
+	original string
+	flags    []string
+}
+
+// remember has the values restored when the benchmark ends.
+func (in *installation) remember(b *testing.B) {
+	values, err := stack.Try("helm", "get", "values", release.Name, "--namespace="+harness.Namespace, "--output=yaml")
+	must(b, err)
+	in.original = filepath.Join(b.TempDir(), "values.yaml")
+	must(b, os.WriteFile(in.original, []byte(values), 0o600))
+	b.Cleanup(func() { in.configure(b) })
+}
+
+// configure lays Helm's flags over the original values, unless the release has just those.
+func (in *installation) configure(b *testing.B, flags ...string) {
+	b.Helper()
+	if slices.Equal(flags, in.flags) {
+		return
+	}
+	in.flags = flags
+	_, err := stack.Try("helm", append([]string{
+		"upgrade", release.Name, release.Chart, "--namespace=" + harness.Namespace,
+		"--reset-values", "--values=" + in.original, "--force-conflicts",
+	}, flags...)...)
+	must(b, err)
+	stack.AwaitRollout(b)
+	stack.AwaitAPI(b)
+}
