@@ -35,7 +35,9 @@ func (s *Store) Census(ctx context.Context) ([]Group, error) {
 	}, `SELECT false, stopped, coalesce(spec->>'type', ''), coalesce(status->>'phase', ''),
 			CASE WHEN status ? 'failure' THEN 'some' ELSE '' END,
 			(generation IS DISTINCT FROM (status->>'generation')::bigint)::int, count(*)
-		FROM pilotlight.instances LEFT JOIN pilotlight.instance_status USING (id)
+		-- The LIMIT makes it a look-up for each. Given a join, Postgres would rather read every status.
+		FROM pilotlight.instances i
+			LEFT JOIN LATERAL (SELECT status FROM pilotlight.instance_status WHERE id = i.id LIMIT 1) s ON true
 		WHERE NOT deleted AND `+notHibernated+` GROUP BY 2, 3, 4, 5, 6
 		UNION ALL SELECT true, false, '', '', '', 0, `+countHibernated)
 }

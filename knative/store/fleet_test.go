@@ -101,6 +101,12 @@ func TestNoRoutineQueryReadsTheHibernatedFleet(t *testing.T) {
 		}
 	}
 
+	_, err := pool.Exec(ctx, `UPDATE pilotlight.instances SET hibernated_at = NULL WHERE name LIKE '%00'; ANALYZE`)
+	must(t, err)
+	if read := fleettest.RowsRead(t, pool, func() { _, err = s.Census(ctx) }); read > fleetSize/20 || err != nil {
+		t.Errorf("with one in a hundred restored, the census reads %d rows: %v", read, err)
+	}
+
 	var all []string
 	read := fleettest.RowsRead(t, pool, func() { all = ids(t, s, store.Selection{}) })
 	if len(all) != fleetSize+2 || len(slices.Compact(slices.Sorted(slices.Values(all)))) != len(all) {

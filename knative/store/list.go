@@ -56,7 +56,7 @@ func (s *Store) Each(ctx context.Context, chosen Selection) iter.Seq2[*instance.
 	}
 }
 
-// page names only the conditions that apply, so that each kind of selection has a plan and an index of its own.
+// page is not prepared: a plan for any arguments would walk through all instances, oldest first.
 func (s *Store) page(ctx context.Context, chosen Selection) ([]*instance.Instance, error) {
 	where := `WHERE NOT deleted AND (created_at, id) > (@created_at, @id)`
 	if len(chosen.Workspaces) == 1 {
@@ -74,7 +74,7 @@ func (s *Store) page(ctx context.Context, chosen Selection) ([]*instance.Instanc
 		where += ` AND ` + notHibernated
 	}
 	return postgres.All(ctx, s.db, scanInstance, selectInstances+where+` ORDER BY created_at, id LIMIT @limit`,
-		pgx.NamedArgs{
+		pgx.QueryExecModeExec, pgx.NamedArgs{
 			"created_at": chosen.After.CreatedAt, "id": chosen.After.ID, "limit": pageSize,
 			"workspaces": chosen.Workspaces, "ids": chosen.IDs, "name": chosen.Name,
 		})

@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	maxCacheBytes, maxWorkspaceCacheBytes = 64 << 20, 24 << 20
+	maxCacheBytes, maxWorkspaceCacheBytes = 32 << 20, 16 << 20
 	// copyOverhead is counted for every copy, so that those of absent entries are bounded too.
 	copyOverhead = 512
 	// retryInterval spares a database that does not answer from a query for every request.

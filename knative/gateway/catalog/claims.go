@@ -41,10 +41,15 @@ func (c claim) previous() (s Summary, ok bool) {
 // one of each workspace that is not busy. One that sleeps is due only if its Revision fell asleep
 // before anyone read it. It looks at the given ids, or if they are nil at all that are not hibernated.
 func (s *Store) claimDue(ctx context.Context, ids, busy []string, limit int) (claims []claim, err error) {
-	// The phases are named, since the index cannot find all but one.
-	const chosen = `(s.id = ANY($1::text[]) OR $1 IS NULL AND s.status->>'phase' IN
-		('starting', 'running', 'sleeping', 'waking', 'failed', 'stopping', 'stopped', 'remote'))`
+	chosen := `s.id = ANY($1)`
+	if ids == nil {
+		// The phases are named, since the index cannot find all but one.
+		chosen = `$1::text[] IS NULL AND s.status->>'phase' IN
+			('starting', 'running', 'sleeping', 'waking', 'failed', 'stopping', 'stopped', 'remote')`
+	}
 	var b pgx.Batch
+	// Once one instance in some hundred is chosen, Postgres would rather read all rows than look those up.
+	b.Queue(`SELECT set_config('enable_hashjoin', 'off', true), set_config('enable_mergejoin', 'off', true)`)
 	b.Queue(`INSERT INTO pilotlight.catalogs (instance) SELECT s.id FROM pilotlight.instance_status s
 		WHERE `+chosen+` AND NOT EXISTS (SELECT FROM pilotlight.catalogs WHERE instance = s.id)
 		ORDER BY s.id ON CONFLICT DO NOTHING`, ids)

@@ -15,6 +15,11 @@ func TestTheRecordersSweepReadsNoHibernatedInstance(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	_, err = pool.Exec(t.Context(), `UPDATE pilotlight.instance_status SET status = status || '{"phase": "stopped"}'
+		WHERE id LIKE '%00'; ANALYZE`)
+	if err != nil {
+		t.Fatal(err)
+	}
 	claimed := 0
 	// From its sixth run on, Postgres may give a statement a plan that does not look at the arguments.
 	for run := range 16 {
@@ -26,7 +31,7 @@ func TestTheRecordersSweepReadsNoHibernatedInstance(t *testing.T) {
 			}
 			claimed += len(claims)
 		})
-		if read > fleetSize/20 {
+		if read > fleetSize/10 {
 			t.Fatalf("run %d, for the ids %v, reads %d rows", run, ids, read)
 		}
 	}
