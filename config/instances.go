@@ -27,6 +27,8 @@ type Instances struct {
 	Packages       Packages
 	Rollout        Rollout
 	Volumes        Volumes
+	Hibernation    Hibernation
+	Workspaces     WorkspaceCaps
 	Placement      Placement
 	// PodLabels and PodAnnotations are the operator's own, for every instance's pods.
 	PodLabels, PodAnnotations map[string]string
@@ -110,7 +112,8 @@ func (i *Instances) settings() []setting {
 			names: names("KUBERNETES_DEFAULT_MEMORY_REQUEST", "AGENTAREA_K8S_MEMORY_REQUEST"), fallback: "256Mi",
 			doc: "An instance's memory request, up to its limit.", parse: into(&i.MemoryRequest, quantity.Memory),
 		},
-	}, i.Packages.settings(), i.Rollout.settings(), i.Volumes.settings())
+	}, i.Packages.settings(), i.Rollout.settings(), i.Volumes.settings(),
+		i.Hibernation.settings(), i.Workspaces.settings())
 }
 
 func (i *Instances) parseIdleTimeout(value string) error {

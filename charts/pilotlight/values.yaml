@@ -147,6 +147,15 @@ instances:
   pod: {}
   # How fast an upgrade or a rotated secret may give instances new Revisions, each of which starts a pod.
   rollout: {perMinute: 30, burst: 5}
+  # Which sleeping instances give up their Knative objects until their next call. See docs/hibernation.md.
+  hibernation:
+    # The budget of Knative Services; 0 is none. Left empty it is the manager's default, or 0 in an
+    # installation that began with a release that had no hibernation.
+    maxServices: ""
+    # How long an instance may be unused, such as 12h or 7d. Left empty, any time.
+    after: ""
+  # Caps for each workspace; 0 is none. `overrides` replaces them for some, as in {acme: {maxPods: 20}}.
+  perWorkspace: {maxPods: 0, maxInstances: 0, overrides: {}}
 
 # Installs an npx or uvx server's package once, into an image, instead of at every wake.
 packages:

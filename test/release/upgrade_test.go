@@ -30,7 +30,7 @@ import (
 
 const (
 	// newDefaults turns on what only a new installation gets by itself.
-	newDefaults = "--set=sandboxes.publish=false,knative.callPath=revision"
+	newDefaults = "--set=sandboxes.publish=false,knative.callPath=revision,instances.hibernation.maxServices=500"
 	// awaitOldPods ends when none of Pilotlight's pods is stopping, which helm does not wait for.
 	awaitOldPods = "while [ -n \"$(kubectl get pods --namespace " + harness.Namespace +
 		" --output jsonpath='{..deletionTimestamp}')\" ]; do sleep 1; done"
@@ -94,6 +94,7 @@ func withoutLaterValues(t *testing.T, file string) (older string) {
 	harness.Must(t, yaml.Unmarshal(content, &values))
 	delete(values, "external")
 	unstructured.RemoveNestedField(values, "auth", "oidc")
+	unstructured.RemoveNestedField(values, "instances", "perWorkspace")
 	return harness.WriteJSON(t, values)
 }
 

@@ -6,6 +6,11 @@ instances:
     requests: {cpu: 10m, memory: 32Mi}
   # A test can see this rate with five instances.
   rollout: {perMinute: 12, burst: 2}
+  # Tests of the caps use these workspaces.
+  perWorkspace:
+    overrides:
+      e2e-one-pod: {maxPods: 1, maxInstances: 2}
+      chaos-two-pods: {maxPods: 2}
 packages:
   registry: 10.200.0.1:5000
   plainHTTP: true

@@ -38,6 +38,13 @@
 {{- $_ := set $settings "VOLUME_DEFAULT_SIZE" $volumes.defaultSize }}
 {{- $_ := set $settings "VOLUME_WORKSPACE_MAX_SIZE" ($volumes.perWorkspace).maxSize }}
 {{- $_ := set $settings "VOLUME_WORKSPACE_MAX_COUNT" ($volumes.perWorkspace).maxCount }}
+{{- $_ := set $settings "MAX_KNATIVE_SERVICES" ($instances.hibernation).maxServices }}
+{{- $_ := set $settings "HIBERNATE_AFTER" ($instances.hibernation).after }}
+{{- $_ := set $settings "WORKSPACE_MAX_PODS" ($instances.perWorkspace).maxPods }}
+{{- $_ := set $settings "WORKSPACE_MAX_INSTANCES" ($instances.perWorkspace).maxInstances }}
+{{- with ($instances.perWorkspace).overrides }}
+{{- $_ := set $settings "WORKSPACE_CAP_OVERRIDES" (toJson .) }}
+{{- end }}
 {{- with $instances.allowed }}
 {{- if .enforced }}
 {{- /* The comma keeps an empty list set. */}}

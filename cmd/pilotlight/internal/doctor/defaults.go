@@ -2,6 +2,7 @@ package doctor
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -9,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/agentarea/pilotlight/cmd/pilotlight/internal/client"
+	"github.com/agentarea/pilotlight/config"
 )
 
 // keptDefault is a default that has changed, but that an older installation keeps until its admin chooses.
@@ -30,6 +32,12 @@ var keptDefaults = []keptDefault{{
 	detail: "tasks' files are still copied into the Python API's manifest, as when this installation began; " +
 		"that slows commits, and can collide with the Python API's lease",
 	fix: "set the chart's sandboxes.publish to false, or to true if something reads results from the manifest",
+}, {
+	check: "hibernation", changedAt: 2, deployment: "pilotlight-manager", variable: "MAX_KNATIVE_SERVICES",
+	detail: "every sleeping instance still keeps its Knative Service, as when this installation began; " +
+		"many of them slow all calls, and an idle pod never makes room for a wake",
+	fix: fmt.Sprintf("set the chart's instances.hibernation.maxServices to %d, or to 0 to keep every Service",
+		config.DefaultMaxServices),
 }}
 
 // defaults recommends each new default that the admin has neither taken nor declined.

@@ -53,3 +53,17 @@ func TestEndingPublishingIsRecommendedOnlyToAnOlderInstallationThatHasNotChosen(
 		}
 	}
 }
+
+func TestABudgetIsRecommendedOnlyToAnOlderInstallationThatHasNotChosen(t *testing.T) {
+	for _, c := range []struct {
+		began       int
+		chosen      string
+		recommended bool
+	}{{1, "", true}, {1, "0", false}, {1, "100", false}, {2, "", false}} {
+		w := newWorld()
+		w.api, w.settings["MAX_KNATIVE_SERVICES"] = managerThatBeganWith(t, c.began), c.chosen
+		if got := w.complaints(t); strings.Contains(got, "warning hibernation: ") != c.recommended {
+			t.Errorf("%+v: the complaints are %q", c, got)
+		}
+	}
+}
