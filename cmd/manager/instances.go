@@ -3,8 +3,11 @@ package main
 import (
 	"context"
 
+	"k8s.io/apimachinery/pkg/types"
 	servingclient "knative.dev/serving/pkg/client/clientset/versioned"
 
+	"github.com/agentarea/pilotlight/config"
+	"github.com/agentarea/pilotlight/internal/installation"
 	"github.com/agentarea/pilotlight/knative/allow"
 	"github.com/agentarea/pilotlight/knative/api"
 	"github.com/agentarea/pilotlight/knative/events"
@@ -27,6 +30,15 @@ func (m *manager) startInstances(ctx context.Context, isolation guard) (*lifecyc
 	serving, err := servingclient.NewForConfig(m.cluster)
 	if err != nil {
 		return nil, err
+	}
+	if hibernation := &m.settings.Instances.Hibernation; !hibernation.Chosen {
+		began, err := installation.Began(ctx, m.pool)
+		if err != nil {
+			return nil, err
+		}
+		if began > installation.First {
+			hibernation.MaxServices = config.DefaultMaxServices
+		}
 	}
 	images := image.NewResolver(isolation.dialer.Transport())
 	images.Cloud = m.cloudLogin()
@@ -65,6 +77,9 @@ func (m *manager) startInstances(ctx context.Context, isolation guard) (*lifecyc
 	m.measureInstances(controller)
 	m.loops.Go(func() error { return controller.Run(ctx) })
 	m.loop(func() { instances.Follow(ctx, m.settings.Platform.SyncInterval) })
+	m.loop(func() {
+		instances.KeepBudget(ctx, func() bool { return controller.IsLeaderFor(types.NamespacedName{}) })
+	})
 	api.New(m.log, instances, controller.CurrentOutput, m.settings).Register(m.router)
 	return instances, nil
 }

@@ -357,6 +357,11 @@ paths:
     post:
       summary: Remove the workload until the next call, even with calls in flight
       responses: {"200": *done, "401": *error, "403": *error, "404": *error, 5XX: *error}
+  /instances/{id}/hibernate:
+    parameters: *id
+    post:
+      summary: Remove the cluster objects until a call needs the server. 409 says what keeps the instance from that
+      responses: {"200": *instance, 4XX: *error, 5XX: *error}
   /instances/{id}/rotate-token:
     parameters: *id
     post:
@@ -1162,7 +1167,7 @@ components:
         type: *type
         mode: *mode
         idle_timeout: *text
-        phase: {type: string, enum: [starting, running, sleeping, waking, failed, stopping, stopped, remote]}
+        phase: {type: string, enum: [starting, running, sleeping, hibernated, waking, failed, stopping, stopped, remote]}
         slug: *text
         namespace: *text
         revision: *text

@@ -62,6 +62,7 @@ var routes = map[string]route{
 	"DELETE /instances/{id}":            {access.Admin, change},
 	"POST /instances/{id}/start":        {access.Admin, change},
 	"POST /instances/{id}/stop":         {access.Admin, change},
+	"POST /instances/{id}/hibernate":    {access.Admin, change},
 	"POST /instances/{id}/restart":      {access.Admin, change},
 	"POST /instances/{id}/rollback":     {access.Admin, change},
 	"POST /instances/{id}/rotate-token": {access.Admin, change},

@@ -71,6 +71,7 @@ func (a *API) Register(router gin.IRouter) {
 	own.GET("/logs", a.handle("instance_read_failed", a.logs))
 	own.POST("/start", a.handle("instance_start_failed", a.start))
 	own.POST("/stop", a.handle("instance_stop_failed", a.stop))
+	own.POST("/hibernate", a.handle("instance_hibernation_failed", a.hibernate))
 	own.PATCH("", a.handle("instance_update_failed", a.change(a.patch)))
 	own.POST("/rollback", a.handle("instance_update_failed", a.change(a.rollback)))
 	own.POST("/restart", a.handle("instance_update_failed", a.change(a.restart)))

@@ -71,7 +71,7 @@ func (a *API) healthOf(c *gin.Context, i *instance.Instance) healthView {
 	h := healthView{
 		Healthy:         s.Phase.Routable(),
 		Status:          s.Wire(),
-		HTTPReachable:   s.Phase == instance.Running || s.Phase == instance.Sleeping,
+		HTTPReachable:   s.Phase == instance.Running || s.Phase.Asleep(),
 		ContainerID:     s.Revision,
 		ServiceName:     i.ServiceName,
 		Timestamp:       time.Now().UTC(),

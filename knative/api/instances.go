@@ -50,6 +50,18 @@ func (a *API) stop(c *gin.Context) (any, error) {
 	return gin.H{"message": "Instance stopped", "instance_id": id}, a.lifecycle.Stop(c.Request.Context(), id)
 }
 
+func (a *API) hibernate(c *gin.Context) (any, error) {
+	id, err := a.idFromPath(c)
+	if err != nil {
+		return nil, err
+	}
+	hibernated, err := a.lifecycle.Hibernate(c.Request.Context(), id)
+	if err != nil {
+		return nil, err
+	}
+	return a.view(c, hibernated), nil
+}
+
 func (a *API) update(c *gin.Context) (any, error) {
 	id, err := a.idFromPath(c)
 	if err != nil {

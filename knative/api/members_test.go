@@ -49,7 +49,7 @@ func TestAnInstanceThatAMemberMayNotSeeIsLikeOneThatDoesNotExist(t *testing.T) {
 	changes := []string{
 		"PUT /instances/%s", "PATCH /instances/%s", "DELETE /instances/%s", "POST /instances/%s/start",
 		"POST /instances/%s/stop", "POST /instances/%s/restart", "POST /instances/%s/rollback",
-		"POST /instances/%s/rotate-token",
+		"POST /instances/%s/rotate-token", "POST /instances/%s/hibernate",
 	}
 	before := w.get()
 	for member, lines := range map[*world][]string{stranger: append(changes, looks...), narrowed: looks} {

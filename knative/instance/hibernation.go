@@ -15,7 +15,7 @@ import (
 //	clear  any other          that phase   keeps the objects
 //	set    sleeping, running  hibernated   waits for the calls in flight, and records the phase hibernated
 //	set    hibernated         hibernated   deletes the objects
-//	clear  hibernated         starting     deletes what is left of them, and makes new ones
+//	clear  hibernated         waking       deletes what is left of them, and makes new ones
 //
 // A call clears the mark. In the second row that finds the objects untouched, and from the third
 // on no call is sent to them. So a call is safe at any moment, and so is a manager's crash.
@@ -38,8 +38,12 @@ func (i *Instance) hibernatedStatus() Status {
 	}
 }
 
-func (s Status) restoring() Status {
-	s.Phase, s.Restoring, s.Detail = Starting, true, "the manager has not restored it yet"
+// Restored returns the status that follows a hibernated one. It is a wake, unless the spec has never run.
+func (s Status) Restored() Status {
+	s.Phase, s.Restoring, s.Detail = Waking, true, "the manager has not restored it yet"
+	if s.SpecDigest == "" {
+		s.Phase, s.Restoring, s.Edited = Starting, false, true
+	}
 	return s
 }
 

@@ -84,7 +84,7 @@ func (i *Instance) Current() Status {
 	case i.Status.Generation != i.Generation:
 		return Status{Generation: i.Generation, Phase: Starting, Detail: "the manager has not picked it up yet"}
 	case i.Status.Phase == Hibernated:
-		return i.Status.restoring()
+		return i.Status.Restored()
 	}
 	return i.Status
 }

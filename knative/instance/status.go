@@ -72,8 +72,8 @@ type Status struct {
 
 	// Catalog is the CatalogKey from before a hibernation. It holds for as long as SpecDigest does.
 	Catalog string `json:"catalog,omitempty"`
-	// Restoring says that the start under way ends a hibernation. Split is then set as soon as
-	// the Revision is ready, which is before Knative's route is.
+	// Restoring marks the phase Waking after a hibernation, in which Address is empty and the gateway holds the call.
+	// Split is set as soon as the pod is ready, which is before Knative's route is.
 	Restoring bool `json:"restoring,omitempty"`
 
 	// Attempt is stamped on the revision template. Raising it makes a new Revision.

@@ -79,7 +79,7 @@ func (s *Service) DryRun(ctx context.Context, draft spec.Draft) (Verdict, error)
 			return v, err
 		}
 	}
-	if err := s.Store.HasRoom(ctx, draft.ID, s.Settings.MaxPods); errors.Is(err, store.ErrFull) {
+	if err := s.Store.HasRoomIn(ctx, draft.WorkspaceID, draft.ID, s.Settings.MaxPods); errors.Is(err, store.ErrFull) {
 		v.fail(err)
 	} else if err != nil {
 		return v, err

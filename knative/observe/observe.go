@@ -57,7 +57,7 @@ type Result struct {
 }
 
 // Begin returns the status to build the Service from. It opens a new attempt
-// when the intent is new or a retry is due.
+// when the intent is new, a hibernation has ended or a retry is due.
 func Begin(i *instance.Instance, now time.Time) instance.Status {
 	s := i.Status
 	s.Queued = false // The reconciler sets it again if the change must still wait.
@@ -71,6 +71,9 @@ func Begin(i *instance.Instance, now time.Time) instance.Status {
 			next.Attempt++ // The same template would lead to the same dead Revision.
 		}
 		return next
+	case s.Phase == instance.Hibernated:
+		s = s.Restored()
+		s.StartedAt = now
 	case !s.RetryAt.IsZero() && !now.Before(s.RetryAt):
 		s.Attempt++
 		s.StartedAt, s.RetryAt = now, time.Time{}
@@ -83,13 +86,23 @@ func Next(s instance.Status, v View) Result {
 	if s.SpecDigest != v.SpecDigest {
 		// A secret was changed or created, so the start and its timeout begin again.
 		s.SpecDigest, s.StartedAt, s.RetryAt = v.SpecDigest, v.Now, time.Time{}
+		s.Catalog = ""
+	}
+	if s.Restoring {
+		s.Route = "" // showRestore may have named one that does not work yet.
 	}
 	result := next(s, v)
+	if result.Status.Traffic != "" {
+		result.Status.Catalog = "" // An admin's choice of Revisions may run another spec.
+	}
 	hasWorkload := v.Service != nil || v.Installing != ""
 	starting := result.Status.Phase == instance.Starting && hasWorkload && v.Obstacle == ""
 	result.Status.HoldsPod = starting || v.hasServerPod()
 	if result.Status.Phase.Routable() {
 		result.Status.HeldSince = time.Time{}
+	}
+	if s.Restoring {
+		v.showRestore(&result.Status)
 	}
 	if !v.OnTrial {
 		result.Exited = v.recordExits(&result.Status)

@@ -29,13 +29,15 @@ func (v View) serving(knownRoute string) (main *servingv1.Revision, route string
 	}
 	// The Service's status names a Revision before the ingress has it, so a new route waits for RoutesReady.
 	// A known one does not: that condition also drops in every rollout and crash, while the ingress still works.
-	route = string(v.Service.UID) + "/" + v.SpecDigest
+	route = v.route()
 	routed := v.Service.Status.GetCondition(servingv1.ServiceConditionRoutesReady).IsTrue()
 	if main == nil || (route != knownRoute && !routed) {
 		return nil, ""
 	}
 	return main, route
 }
+
+func (v View) route() string { return string(v.Service.UID) + "/" + v.SpecDigest }
 
 // targets returns the Revisions that have traffic, in the Service's order. Knative may list
 // one twice, say by its name and as the latest, and then the shares are added up.

@@ -37,6 +37,9 @@ func DuringTrial(i *instance.Instance, candidate instance.Status, v View) Result
 	if s.Generation != i.Generation {
 		s = Begin(i, v.Now)
 	}
+	if s.Restoring {
+		s.Restoring, s.Route, s.Revision, s.Split = false, "", "", ""
+	}
 	s.HoldsPod = candidate.HoldsPod || v.hasServerPod()
 	wait := func(detail string) {
 		// If the trial fails, the instance's own start gets its whole time.

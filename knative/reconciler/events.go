@@ -42,6 +42,10 @@ func (c *Controller) event(i *instance.Instance, service *servingv1.Service, kin
 func (c *Controller) recordWriteEvents(want intent, before, after *servingv1.Service, edited bool) {
 	i := want.Instance
 	say := func(reason, message string) { c.event(i, after, corev1.EventTypeNormal, reason, message) }
+	if before == nil && i.Status.Phase == instance.Hibernated {
+		say("InstanceRestored", "Created again, since the instance's hibernation has ended")
+		return
+	}
 	if before == nil {
 		say("InstanceStarted",
 			fmt.Sprintf("Created for the %s instance %q of workspace %q", i.Mode, i.Name, i.WorkspaceID))

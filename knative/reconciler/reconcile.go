@@ -48,6 +48,11 @@ func (c *Controller) Reconcile(ctx context.Context, key string) error {
 		return c.reconcileStopped(ctx, i)
 	case i.Spec.Source() == spec.FromRemote:
 		return c.reconcileRemote(ctx, i)
+	case i.Hibernated:
+		return c.reconcileHibernated(ctx, i)
+	case i.Status.Phase == instance.Hibernated && c.hasObjects(i):
+		// These may be deleted already, or be about to. Their deletion prompts the reconcile that makes new ones.
+		return c.removeWorkload(ctx, i)
 	case i.Update != nil:
 		return c.reconcileUpdate(ctx, i, now)
 	}
@@ -60,7 +65,7 @@ func (c *Controller) reconcileDeleted(ctx context.Context, i *instance.Instance)
 	if err := c.removeWorkload(ctx, i); err != nil {
 		return err
 	}
-	if len(ofInstance[any](c.cache.services, i.ID))+len(ofInstance[any](c.cache.secrets, i.ID)) > 0 {
+	if c.hasObjects(i) {
 		return nil
 	}
 	c.outputSaved.Delete(i.ID)

@@ -161,6 +161,11 @@ func (c *Controller) reserve(ctx context.Context, want intent, r *result) error 
 	if r.status.HoldsPod {
 		return nil
 	}
+	// A rollout or a retry waits for a place. What someone has asked for may take an idle pod's.
+	if asked := r.status.Edited || r.status.Restoring; asked && r.status.Failures == 0 {
+		_, err := c.Store.Wake(ctx, want.ID, c.Build.Settings.MaxPods)
+		return err
+	}
 	return c.Store.Reserve(ctx, want.ID, c.Build.Settings.MaxPods)
 }
 

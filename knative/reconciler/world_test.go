@@ -247,7 +247,8 @@ func (w *world) step() instance.Status {
 	must(w.t, w.reconcile())
 	w.awaitJobs()
 	status := w.instance().Current()
-	if status.Phase.Routable() && w.revision(status.Revision) == nil {
+	held := status.Phase == instance.Hibernated || status.Restoring && status.Split == ""
+	if status.Phase.Routable() && !held && w.revision(status.Revision) == nil {
 		w.t.Fatalf("calls go to %s, which is deleted", status.Revision)
 	}
 	w.tick()
@@ -261,7 +262,7 @@ func (w *world) settle() (phases []instance.Phase) {
 	for steps, quiet := 0, 0; quiet < 3; steps++ {
 		status := w.step()
 		quiet++
-		if status != last || status.Phase == instance.Starting || w.instance().Update != nil {
+		if status != last || status.Phase == instance.Starting || status.Restoring || w.instance().Update != nil {
 			quiet = 0
 		}
 		if steps == 200 {

@@ -57,6 +57,13 @@ func (s *Store) SaveStatus(ctx context.Context, i *instance.Instance, status ins
 func saveStatus(
 	ctx context.Context, db postgres.DB, i *instance.Instance, status instance.Status, output *string,
 ) error {
+	// A pod that has just started is not idle, however long that took: its catalog is still to be read.
+	started := status.Phase == instance.Running && i.Status.Phase == instance.Starting
+	if started {
+		if err := db.Exec(ctx, saveUse, []string{i.ID}); err != nil {
+			return err
+		}
+	}
 	return db.Exec(ctx, `WITH released AS (DELETE FROM pilotlight.pod_reservations WHERE id = $1 AND $5)
 		INSERT INTO pilotlight.instance_status AS old (id, status, output)
 		SELECT id, $3, coalesce($4, '') FROM pilotlight.instances WHERE id = $1 AND key = $2

@@ -27,7 +27,7 @@ func (s *Store) WithLock(
 ) (result *instance.Instance, err error) {
 	err = s.db.Transaction(ctx, func(ctx context.Context, tx postgres.DB) (err error) {
 		// A row lock would not cover a row that does not exist yet.
-		if err := tx.Lock(ctx, "pilotlight/instance/"+id); err != nil {
+		if err := tx.Lock(ctx, instanceLock(id)); err != nil {
 			return fmt.Errorf("lock instance %q: %w", id, err)
 		}
 		record := Record{id: id, tx: tx}
@@ -42,6 +42,8 @@ func (s *Store) WithLock(
 	}
 	return result, nil
 }
+
+func instanceLock(id string) string { return "pilotlight/instance/" + id }
 
 // ID returns the instance's id.
 func (r Record) ID() string { return r.id }
@@ -67,9 +69,14 @@ func (r Record) Create(ctx context.Context, want *instance.Instance, maxPods int
 	if have != nil && have.WorkspaceID != want.WorkspaceID {
 		return ErrOtherWorkspace
 	}
+	if have == nil {
+		if err := checkInstanceCap(ctx, r.tx, want.WorkspaceID, r.id); err != nil {
+			return err
+		}
+	}
 	needsPod := want.Spec.Source() != spec.FromRemote && (have == nil || have.Stopped)
 	if needsPod {
-		if err := lockRoom(ctx, r.tx, r.id, maxPods); err != nil {
+		if err := lockRoom(ctx, r.tx, want.WorkspaceID, r.id, maxPods); err != nil {
 			return err
 		}
 	}
@@ -117,6 +124,7 @@ func (r Record) replace(ctx context.Context, have, want *instance.Instance) erro
 // Save writes the names, mode, spec and stop of an instance that Get returned, as a new generation.
 // It cancels an update that is under way. A changed spec is a new version, whose tag is resolved afresh.
 // A change of the rules for tools alone is neither, since only the gateways read those.
+// It ends a hibernation, unless the change comes from the Python API's row, for which nobody waits.
 func (r Record) Save(ctx context.Context, i *instance.Instance) error {
 	have, err := r.Get(ctx)
 	if err != nil || have == nil {
@@ -142,11 +150,14 @@ func (r Record) Save(ctx context.Context, i *instance.Instance) error {
 			return err
 		}
 	}
+	hibernates := have.Hibernated && i.RowDigest != have.RowDigest && !i.Stopped && i.Spec.Source() != spec.FromRemote
 	return r.tx.Exec(ctx, `UPDATE pilotlight.instances
 		SET name = $2, service_name = $3, mode = $4, default_idle_timeout = $5, spec = $6, row_digest = $7,
-			stopped = $8, refreshes = $9, version = $10, generation = DEFAULT, updated_at = now()
+			stopped = $8, refreshes = $9, version = $10, generation = DEFAULT, updated_at = now(),
+			hibernated_at = CASE WHEN $11 THEN hibernated_at END
 		WHERE id = $1`,
-		r.id, i.Name, i.ServiceName, i.Mode, i.DefaultIdleTimeout, i.Spec, i.RowDigest, i.Stopped, i.Refreshes, version)
+		r.id, i.Name, i.ServiceName, i.Mode, i.DefaultIdleTimeout, i.Spec, i.RowDigest, i.Stopped, i.Refreshes, version,
+		hibernates)
 }
 
 func differsOnlyInToolRules(a, b *instance.Instance) bool {
@@ -161,6 +172,7 @@ func differsOnlyInToolRules(a, b *instance.Instance) bool {
 func (r Record) Delete(ctx context.Context) error {
 	return r.tx.Exec(ctx, `WITH forgotten AS (DELETE FROM pilotlight.instance_versions WHERE id = $1)
 		UPDATE pilotlight.instances
-		SET deleted = true, spec = '{}', package = '{}', pending_update = NULL, generation = DEFAULT, updated_at = now()
+		SET deleted = true, spec = '{}', package = '{}', pending_update = NULL, generation = DEFAULT, updated_at = now(),
+			hibernated_at = NULL
 		WHERE id = $1 AND NOT deleted`, r.id)
 }

@@ -9,7 +9,7 @@ import (
 )
 
 // BeginUpdate puts next, a changed copy of have, on trial as a new version. have must have no update under way.
-// The record keeps its generation, so calls go on as before.
+// The record keeps its generation, so calls go on as before. A trial needs objects, so it ends a hibernation.
 func (r Record) BeginUpdate(ctx context.Context, have, next *instance.Instance) error {
 	update, err := r.newUpdate(ctx, have, next)
 	if err != nil {
@@ -20,8 +20,8 @@ func (r Record) BeginUpdate(ctx context.Context, have, next *instance.Instance) 
 		// The pin keeps a stop and a start from picking up a moved tag that failed this trial.
 		version = serving.Version
 	}
-	return r.tx.Exec(ctx, `UPDATE pilotlight.instances SET pending_update = $2, version = $3 WHERE id = $1`,
-		r.id, update, version)
+	return r.tx.Exec(ctx, `UPDATE pilotlight.instances SET pending_update = $2, version = $3, hibernated_at = NULL
+		WHERE id = $1`, r.id, update, version)
 }
 
 // ApplyUpdate is BeginUpdate with no trial, for a version that has no workload by which to judge it.
@@ -54,7 +54,7 @@ func (r Record) newUpdate(ctx context.Context, have, next *instance.Instance) (*
 func (r Record) promote(ctx context.Context, u *instance.Update) error {
 	return r.tx.Exec(ctx, `UPDATE pilotlight.instances
 		SET generation = $2, version = $3, name = $4, mode = $5, default_idle_timeout = $6, spec = $7,
-			refreshes = $8, package = $9, pending_update = NULL, updated_at = now()
+			refreshes = $8, package = $9, pending_update = NULL, hibernated_at = NULL, updated_at = now()
 		WHERE id = $1`,
 		r.id, u.Generation, u.Version, u.Name, u.Mode, u.DefaultIdleTimeout, u.Spec, u.Refreshes, u.Package)
 }

@@ -98,6 +98,7 @@ func accessRows() []accessRow {
 		{"POST /instances/{id}/rotate-token", anAdmin, 200, "/instances/SPARE/rotate-token", ""},
 		{"POST /instances/{id}/stop", anAdmin, 200, "/instances/SPARE/stop", ""},
 		{"POST /instances/{id}/start", anAdmin, 200, "/instances/SPARE/start", ""},
+		{"POST /instances/{id}/hibernate", anAdmin, 409, "/instances/SPARE/hibernate", ""}, // It has no workload.
 		{"DELETE /mcp/{name}", anAdmin, 204, "/mcp/SPARE", ""},
 		{"DELETE /instances/{id}", anAdmin, 200, "/instances/SPARE", ""},
 

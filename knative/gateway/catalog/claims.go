@@ -62,7 +62,8 @@ func (s *Store) claimDue(ctx context.Context, ids, busy []string, limit int) (cl
 			JOIN pilotlight.instance_status s ON s.id = c.instance JOIN pilotlight.instances i ON i.id = c.instance
 			WHERE `+chosen+` AND claimed_until < now() AND s.status->>'phase' IN ($2, $6) AND i.workspace_id != ALL($7)
 				AND (s.status->>'generation')::bigint = i.generation AND NOT i.deleted AND i.spec->>'passthrough' IS NULL
-				AND (c.revision != concat(s.status->>'route', '/', s.status->>'revision')
+				AND i.hibernated_at IS NULL
+				AND (c.revision != coalesce(s.status->>'catalog', concat(s.status->>'route', '/', s.status->>'revision'))
 					OR s.status->>'phase' = $2 AND (slept OR changes > followed OR error != ''
 						OR resources IS NULL)
 					AND (failures < $4 OR i.mode = 'always-on'))

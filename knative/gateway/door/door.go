@@ -1,5 +1,5 @@
 // Package door decides what happens around a call: it has the manager start an
-// instance that has no workload, keeps wakes under MAX_CONTAINERS, stops
+// instance that has no workload, keeps wakes under MAX_CONTAINERS, ends hibernations, stops
 // an instance that is not busy, and restarts a hung server. Carrying the call is left to the proxy.
 package door
 
@@ -29,11 +29,7 @@ import (
 	"github.com/agentarea/pilotlight/knative/store"
 )
 
-const (
-	retryAfter = 5 * time.Second
-	// reserveTimeout keeps a slow database from holding up a wake.
-	reserveTimeout = 2 * time.Second
-)
+const retryAfter = 5 * time.Second
 
 // Door implements proxy.Policy.
 type Door struct {
@@ -178,16 +174,9 @@ func (d *Door) cannotStop(id string, err error) *proxy.Refusal {
 
 // Admit takes a place for a pod if the call will wake one, and counts the call until it is done.
 func (d *Door) Admit(ctx context.Context, i *instance.Instance) (done func(), err error) {
-	if i.Current().Phase == instance.Sleeping {
-		_, err, _ := d.wakes.Do(i.ID, func() (any, error) {
-			ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), reserveTimeout)
-			defer cancel()
-			return nil, d.store.Reserve(ctx, i.ID, d.settings.MaxPods)
-		})
-		if errors.Is(err, store.ErrFull) {
-			return nil, cannotStart(err.Error())
-		} else if err != nil {
-			d.log.Warn("waking an instance without counting it against MAX_CONTAINERS", "instance", i.ID, "error", err)
+	if i.Current().Phase.Asleep() {
+		if err := d.wake(ctx, i); err != nil {
+			return nil, err
 		}
 	}
 	began, end := time.Now(), d.inFlight.Begin(i.ID)

@@ -13,7 +13,6 @@ import (
 	"github.com/agentarea/pilotlight/knative/gateway/internal/call"
 	"github.com/agentarea/pilotlight/knative/gateway/internal/inflight"
 	"github.com/agentarea/pilotlight/knative/gateway/peers"
-	"github.com/agentarea/pilotlight/knative/instance"
 	"github.com/agentarea/pilotlight/knative/internal/usage"
 	"github.com/agentarea/pilotlight/knative/spec"
 )
@@ -131,7 +130,7 @@ func (p *Proxy) targetOf(r *http.Request) string {
 func (p *Proxy) recordRequest(ctx context.Context, c *call.Call, request call.Request, took time.Duration, status int) {
 	method, outcome, metrics := shorten(request.Method), request.Outcome, p.metrics
 	workspace, id := whereTo(c)
-	asleep, answeredBy := c.Entry != nil && c.Entry.Current().Phase == instance.Sleeping, "gateway"
+	asleep, answeredBy := c.Entry != nil && c.Entry.Current().Phase.Asleep(), "gateway"
 	if c.Sent {
 		answeredBy = "server"
 	}

@@ -17,7 +17,8 @@ func (a *app) instanceCommand() *cobra.Command {
 		a.instanceCreate(), a.instanceImport(), a.instanceSearch(),
 		a.instanceList(), a.instanceDescribe(), a.instanceLogs(), a.instanceCall(), a.instanceConfig(),
 		a.instanceUpdate(), a.instanceHistory(), a.instanceRollback(), a.instanceRestart(),
-		a.instanceStop(), a.instanceStart(), a.instanceSetMode(), a.instanceRotateURL(), a.instanceDelete())
+		a.instanceStop(), a.instanceStart(), a.instanceHibernate(),
+		a.instanceSetMode(), a.instanceRotateURL(), a.instanceDelete())
 	cmd.Aliases = []string{"instances"}
 	cmd.PersistentFlags().StringVarP(&a.workspace, "workspace", "w", "",
 		`the workspace; without it or a key, all are searched and new instances go to "default"`)

@@ -27,6 +27,22 @@ func (a *app) instanceStop() *cobra.Command {
 	}
 }
 
+func (a *app) instanceHibernate() *cobra.Command {
+	return &cobra.Command{
+		Use: "hibernate NAME...", Short: "Remove instances' Knative Services, while their tools are still listed",
+		Args: takes(1, many), ValidArgsFunction: a.completeInstances,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			api, named, err := a.instances(cmd.Context(), args)
+			if err != nil {
+				return err
+			}
+			return a.changeEach(cmd.Context(), changesTo(named), func(n int) (string, error) {
+				return "hibernated", api.Hibernate(cmd.Context(), named[n].ID)
+			})
+		},
+	}
+}
+
 func (a *app) instanceStart() *cobra.Command {
 	var start startFlags
 	cmd := &cobra.Command{

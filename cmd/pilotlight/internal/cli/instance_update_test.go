@@ -59,6 +59,7 @@ func TestAChangeSendsOnlyWhatItIsGiven(t *testing.T) {
 		"rollback a 3":                         `POST /instances/a/rollback {"version":3}`,
 		"rollback a --to 3":                    `POST /instances/a/rollback {"version":3}`,
 		"restart a":                            `POST /instances/a/restart {}`,
+		"hibernate a":                          `POST /instances/a/hibernate`,
 		"stop a r":                             `POST /instances/a/stop, POST /instances/r/stop`,
 		"start a":                              `POST /instances/a/start`,
 		"delete a":                             `DELETE /instances/a`,

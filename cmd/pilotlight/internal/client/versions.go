@@ -96,6 +96,11 @@ func (c *Client) Stop(ctx context.Context, id string) error {
 	return c.do(ctx, onInstance(http.MethodPost, id, "/stop"), nil)
 }
 
+// Hibernate removes an instance's cluster objects, until a call needs its server.
+func (c *Client) Hibernate(ctx context.Context, id string) error {
+	return c.do(ctx, onInstance(http.MethodPost, id, "/hibernate"), nil)
+}
+
 // Start gives a stopped instance its workload back.
 func (c *Client) Start(ctx context.Context, id string) (started Instance, err error) {
 	err = c.do(ctx, onInstance(http.MethodPost, id, "/start"), &started)

@@ -24,11 +24,13 @@ const (
 
 // Await waits until an instance has started, or is known not to, and returns it as it is then.
 func (b *Backends) Await(ctx context.Context, entry *directory.Entry) (*directory.Entry, error) {
-	return b.await(ctx, entry, nil)
+	return b.await(ctx, entry, nil, false)
 }
 
-// await also waits for a backend's probe, if it is given one.
-func (b *Backends) await(ctx context.Context, first *directory.Entry, via backend) (*directory.Entry, error) {
+// await also waits for a backend's probe, if it is given one. Then mayRestore says whether to end a hibernation.
+func (b *Backends) await(
+	ctx context.Context, first *directory.Entry, via backend, mayRestore bool,
+) (*directory.Entry, error) {
 	began, timeout := time.Now(), b.config.StartupTimeout
 	var untrustedSince time.Time
 	for {
@@ -62,6 +64,13 @@ func (b *Backends) await(ctx context.Context, first *directory.Entry, via backen
 			}
 		case via == nil || status.Phase == instance.Remote:
 			return entry, nil
+		case status.Phase == instance.Hibernated && call.Responds(ctx) && entry.Status.Address != "":
+			return entry, nil // The pod waits for a call that cannot end without this response.
+		case status.Phase == instance.Hibernated:
+			if err := b.restore(ctx, entry, mayRestore); err != nil {
+				return nil, err
+			}
+		case status.Restoring && (status.Split == "" || !b.config.CallRevisions):
 		default:
 			if err = via.probe(ctx, entry); err == nil {
 				return entry, nil
@@ -85,6 +94,19 @@ func (b *Backends) await(ctx context.Context, first *directory.Entry, via backen
 			return nil, startFailure(instance.Status{Failure: cause})
 		}
 	}
+}
+
+// restore ends a hibernation that began after the call was admitted.
+func (b *Backends) restore(ctx context.Context, entry *directory.Entry, allowed bool) error {
+	if !allowed {
+		const message = "the instance is hibernated; the request was not forwarded"
+		return call.RefuseForNow(http.StatusServiceUnavailable, message, time.Second)
+	}
+	done, err := b.config.Policy.Admit(ctx, entry.Instance)
+	if err == nil {
+		done() // The call is counted already.
+	}
+	return err
 }
 
 func replaced() *call.Refusal {

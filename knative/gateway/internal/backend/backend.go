@@ -104,7 +104,7 @@ func (b *Backends) Forward(ctx context.Context, c *call.Call) (*call.Answer, err
 	out := &http.Request{Method: c.Method, URL: serverURL(c.Entry.Instance, c.Query), Header: maps.Clone(c.Header)}
 	upstream.SetBody(out, c.Body)
 	c.Sent = true
-	via := b.link(c.Entry, c.Header)
+	via := b.link(c)
 	via.clientsSession, via.clientsStream = true, c.Listens()
 	response, err := via.RoundTrip(out.WithContext(ctx))
 	if err != nil {
@@ -132,7 +132,7 @@ func (b *Backends) Visit(ctx context.Context, id string, wake func(*instance.Ins
 	mayWake := wake(entry.Instance)
 	readable := func(latest *directory.Entry) bool {
 		phase := latest.Current().Phase
-		reachable := phase == instance.Running || mayWake && phase.Routable()
+		reachable := phase == instance.Running || mayWake && phase.Routable() && phase != instance.Hibernated
 		return reachable && latest.ID == id && sameRevisions(entry, latest)
 	}
 	if !readable(entry) {

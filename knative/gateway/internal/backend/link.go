@@ -22,7 +22,7 @@ const maxAttempts = 5
 
 // Server reaches a call's instance as its caller. It may outlive the call.
 func (b *Backends) Server(c *call.Call) upstream.Server {
-	return b.link(c.Entry, c.Header).server(c.Query, c.Header)
+	return b.link(c).server(c.Query, c.Header)
 }
 
 // Anonymous reaches the Revision that has most of an instance's traffic, as nobody in particular.
@@ -38,6 +38,8 @@ type link struct {
 	place int
 	// listens marks requests that only listen. They end with their Revision, whose pod they would keep alive.
 	listens bool
+	// admitted marks the requests of a call that may wake a pod. Only those end a hibernation.
+	admitted bool
 	// clientsSession says that the client sees the server's session id.
 	clientsSession bool
 	// clientsStream marks a client's own request that only listens.
@@ -53,9 +55,9 @@ type request struct {
 	abort context.CancelCauseFunc
 }
 
-func (b *Backends) link(entry *directory.Entry, header http.Header) link {
-	l := link{backends: b, first: entry, place: rand.N(100)} //nolint:gosec // It only spreads load.
-	if id := header.Get(mcpwire.SessionHeader); id != "" {
+func (b *Backends) link(c *call.Call) link {
+	l := link{backends: b, first: c.Entry, admitted: c.Sent, place: rand.N(100)} //nolint:gosec // It only spreads load.
+	if id := c.Header.Get(mcpwire.SessionHeader); id != "" {
 		l.place = int(crc32.ChecksumIEEE([]byte(id)) % 100) // Every replica finds the same.
 	}
 	return l
@@ -63,7 +65,7 @@ func (b *Backends) link(entry *directory.Entry, header http.Header) link {
 
 func (l link) server(query string, header http.Header) upstream.Server {
 	streams := l
-	streams.listens = true
+	streams.listens, streams.admitted = true, false
 	return upstream.Server{
 		Calls: l, Streams: streams, OnReplaced: l.onReplaced, URL: serverURL(l.first.Instance, query),
 		Header: header, Memory: l.backends.config.InFlight.Following.For(l.first.WorkspaceID),
@@ -112,7 +114,7 @@ func (l link) answersProbe(ctx context.Context) bool {
 
 func (l link) attempt(out *http.Request) (*http.Response, error) {
 	via := l.backends.of(l.first)
-	entry, err := l.backends.await(out.Context(), l.first, via)
+	entry, err := l.backends.await(out.Context(), l.first, via, l.admitted && out.Method != http.MethodDelete)
 	if err != nil {
 		return nil, err
 	}

@@ -85,7 +85,7 @@ func sleeps(i *instance.Instance) bool {
 	return i.Mode == spec.Serverless && i.Spec.Source() != spec.FromRemote && !i.Spec.Passthrough
 }
 
-func isAsleep(c *call.Call) bool { return c.Entry.Current().Phase == instance.Sleeping }
+func isAsleep(c *call.Call) bool { return c.Entry.Current().Phase.Asleep() }
 
 func wrongMethod(allow, message string) error {
 	return &call.Refusal{Code: http.StatusMethodNotAllowed, Message: message, Allow: allow}

@@ -49,7 +49,7 @@ type offer struct {
 
 // needsStart reports whether nothing but a call can make the server's lists known.
 func (o *offer) needsStart() bool {
-	return o.index == nil && (o.Stopped || o.Spec.Passthrough && o.Current().Phase == instance.Sleeping)
+	return o.index == nil && (o.Stopped || o.Spec.Passthrough && o.Current().Phase.Asleep())
 }
 
 func (cl *Client) view(ctx context.Context, d depth) (*view, error) {

@@ -43,9 +43,11 @@ type Tracker struct {
 	store   *store.Store
 	replica string
 
-	// mu guards onServer, which holds for each instance when its admitted calls began, oldest first.
+	// mu guards onServer, which holds for each instance when its admitted calls began, oldest first,
+	// and used, which holds the instances on which one has ended since they were last published.
 	mu       sync.Mutex
 	onServer map[string]*list.List
+	used     map[string]bool
 }
 
 // New returns an empty tracker. Only Busy and Publish use records.
@@ -57,6 +59,7 @@ func New(log *slog.Logger, records *store.Store) *Tracker {
 		Calls:     newCounter("calls waiting or running", MaxCallsPerInstance, MaxCallsPerWorkspace),
 		Streams:   newCounter("streams open", MaxStreamsPerInstance, MaxStreamsPerWorkspace),
 		log:       log, store: records, replica: rand.Text(), onServer: map[string]*list.List{},
+		used: map[string]bool{},
 	}
 }
 
@@ -74,6 +77,9 @@ func (t *Tracker) Begin(id string) (end func()) {
 		t.mu.Lock()
 		defer t.mu.Unlock()
 		calls.Remove(began)
+		if t.store != nil {
+			t.used[id] = true
+		}
 		if calls.Len() == 0 {
 			delete(t.onServer, id)
 		}
