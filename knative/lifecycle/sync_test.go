@@ -17,7 +17,8 @@ func TestASyncReadsEveryActiveRowAndOnePageOfTheRest(t *testing.T) {
 	}
 	slices.Sort(ids)
 	hibernated, active := ids[:5], ids[5:]
-	must(t, w.db.Exec(t.Context(), `UPDATE pilotlight.instances SET hibernated_at = now() WHERE id = ANY($1)`, hibernated))
+	must(t, w.db.Exec(t.Context(),
+		`UPDATE pilotlight.instances SET hibernated_at = now() WHERE id = ANY($1)`, hibernated))
 	for _, id := range ids {
 		w.editRow(id, `{"image": "edited"}`)
 	}

@@ -89,7 +89,8 @@ func TestAWorkspaceIDCannotNameAnotherFolder(t *testing.T) {
 
 func TestRememberedValuesAreBoundedInBytesAndInTime(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r, value, reads := NewResolver(config.Secrets{RefreshInterval: time.Minute}, nil), strings.Repeat("x", maxValueBytes), 0
+		r := NewResolver(config.Secrets{RefreshInterval: time.Minute}, nil)
+		value, reads := strings.Repeat("x", maxValueBytes), 0
 		r.read = func(context.Context, reference) (string, error) {
 			reads++
 			return value, nil

@@ -61,7 +61,9 @@ func TestNoRoutineQueryReadsTheHibernatedFleet(t *testing.T) {
 		"a name":       {list(store.Selection{Name: "SERVER-3999"}), []string{last}},
 		"some ids":     {list(store.Selection{IDs: []string{last, "absent"}}), []string{last}},
 		"no workspace": {list(store.Selection{Workspaces: []string{}}), "[]"},
-		"a workspace":  {func() (any, error) { return len(ids(t, s, store.Selection{Workspaces: oneWorkspace})), nil }, share},
+		"a workspace": {func() (any, error) {
+			return len(ids(t, s, store.Selection{Workspaces: oneWorkspace})), nil
+		}, share},
 		"the orphans": {func() (any, error) {
 			lost, recorded, err := s.Unrecorded(ctx, []string{"running", last, "lost", "lost"})
 			return fmt.Sprint(lost, recorded), err
@@ -83,6 +85,11 @@ func TestNoRoutineQueryReadsTheHibernatedFleet(t *testing.T) {
 			used, err := s.Usage(ctx, store.UsageQuery{Until: time.Now(), WorkspaceID: oneWorkspace[0], Limit: 100})
 			return len(used), err
 		}, share},
+		"a wake": {func() (any, error) {
+			_, err := s.Wake(ctx, "running", 10)
+			return nil, err
+		}, nil},
+		"the budget":          {func() (any, error) { return s.KeepBudget(ctx, 1, time.Hour, 10) }, "[]"},
 		"the expiry of usage": {func() (any, error) { return nil, s.ExpireUsage(ctx, time.Now().Add(-time.Hour)) }, nil},
 	} {
 		// From its sixth run on, Postgres may give a statement a plan that does not look at the arguments.

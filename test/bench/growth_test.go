@@ -77,7 +77,8 @@ type growth struct {
 
 func newGrowth(b *testing.B) growth {
 	pod := newPlain(b).start(corev1.Container{
-		Image: stack.HTTPServer(b)["image"].(string), Env: []corev1.EnvVar{{Name: "PORT", Value: strconv.Itoa(plainPort)}},
+		Image: stack.HTTPServer(b)["image"].(string),
+		Env:   []corev1.EnvVar{{Name: "PORT", Value: strconv.Itoa(plainPort)}},
 	})
 	address := net.JoinHostPort(pod.Status.PodIP, strconv.Itoa(plainPort))
 	awaitListening(b, address)

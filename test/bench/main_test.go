@@ -60,7 +60,7 @@ var rows = []struct {
 var releases = map[string][]string{
 	"wake_stdio_no_registry":                           noRegistryButPublishing,
 	"sandbox_exec_publishing+sandbox_claim_publishing": noRegistryButPublishing,
-	"claim_burst+claim_flood":                          {fmt.Sprintf("--set=sandboxes.pool.min=%[1]d,sandboxes.pool.max=%[1]d", poolSize)},
+	"claim_burst+claim_flood":                          withPool(poolSize),
 	"list_workspace+list_asleep+" + fleetRows:          withBudget(smallBudget),
 }
 

@@ -77,7 +77,8 @@ func countWrites(b *testing.B) (report func()) {
 		metrics := stack.Kubectl(b, "get", "--raw=/metrics")
 		for n, kind := range kinds {
 			var count float64
-			line := regexp.MustCompile(`apiserver_flowcontrol_dispatched_requests_total\{flow_schema="` + names[n] + `".*\} (\d+)`)
+			const metric = "apiserver_flowcontrol_dispatched_requests_total"
+			line := regexp.MustCompile(metric + `\{flow_schema="` + names[n] + `".*\} (\d+)`)
 			if found := line.FindStringSubmatch(metrics); found != nil {
 				var err error
 				count, err = strconv.ParseFloat(found[1], 64)
@@ -85,7 +86,8 @@ func countWrites(b *testing.B) (report func()) {
 			} else if kind.limit == nil {
 				b.Fatalf("no writes of %s were counted, so the count of the others proves nothing", kind.name)
 			}
-			sheet.Reports["writes_at_rest_"+kind.name] = figures.Summarise(samples{count}, "in "+rest.String(), kind.limit)
+			unit := "in " + rest.String()
+			sheet.Reports["writes_at_rest_"+kind.name] = figures.Summarise(samples{count}, unit, kind.limit)
 		}
 	}
 }

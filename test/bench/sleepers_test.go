@@ -37,7 +37,8 @@ func startSleepers(b *testing.B, workspace string, count int) (sleepers []*harne
 
 func awaitRecorded(b *testing.B, i *harness.Instance) {
 	eventually(b, "the catalog of "+i.ID, func() error {
-		if body := stack.API(b, http.MethodGet, i.Path()+"/tools", nil).Body; !strings.Contains(body, `"state":"recorded"`) {
+		body := stack.API(b, http.MethodGet, i.Path()+"/tools", nil).Body
+		if !strings.Contains(body, `"state":"recorded"`) {
 			return fmt.Errorf("it is %s", body)
 		}
 		return nil

@@ -159,7 +159,13 @@ func wakes(b *testing.B) {
 // hibernate returns once the instance has neither a Service nor a Revision.
 func hibernate(b *testing.B, i *harness.Instance) {
 	b.Helper()
-	stack.API(b, http.MethodPost, i.Path()+"/hibernate", nil).Expect(b, http.StatusOK)
+	// It is refused for as long as the last call, or the reading of the catalog, counts as in flight.
+	eventually(b, i.ID+" to be hibernated", func() error {
+		if response := stack.API(b, http.MethodPost, i.Path()+"/hibernate", nil); response.Code != http.StatusOK {
+			return fmt.Errorf("status %d: %s", response.Code, response.Body)
+		}
+		return nil
+	})
 	eventually(b, "the objects of "+i.ID+" to go", func() error {
 		if left := len(i.Revisions()) + len(i.Pods()); left > 0 {
 			return fmt.Errorf("%d are left", left)

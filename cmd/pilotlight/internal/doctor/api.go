@@ -83,6 +83,9 @@ func failedInstances(ctx context.Context, api *client.Client) []Finding {
 	if len(failed) == 0 {
 		return nil
 	}
-	return []Finding{check("instances").warn(fmt.Sprintf("%d fail to start; %s: %s", len(failed), failed[0].Name, failed[0].Error),
-		"see `pilotlight instance list --phase failed,starting`, and `pilotlight instance logs "+failed[0].ID+" --previous`")}
+	first := failed[0]
+	return []Finding{check("instances").warn(
+		fmt.Sprintf("%d fail to start; %s: %s", len(failed), first.Name, first.Error),
+		"see `pilotlight instance list --phase failed,starting`, "+
+			"and `pilotlight instance logs "+first.ID+" --previous`")}
 }
