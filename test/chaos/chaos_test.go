@@ -32,12 +32,18 @@ type size struct {
 	overstay time.Duration
 	// largeAnswers are in flight at once.
 	largeAnswers int
+	// turns are those of three instances on two pods, before the faults.
+	turns int
 }
 
 var (
 	// Its overstay is more than the 30 s that Kubernetes gives a pod by default.
-	full  = size{faults: 70 * time.Second, edgeInstances: 10, edges: 5, overstay: 36 * time.Second, largeAnswers: 200}
-	short = size{faults: 20 * time.Second, edgeInstances: 3, edges: 1, overstay: 4 * time.Second, largeAnswers: 50}
+	full = size{
+		faults: 70 * time.Second, edgeInstances: 10, edges: 5, overstay: 36 * time.Second, largeAnswers: 200, turns: 12,
+	}
+	short = size{
+		faults: 20 * time.Second, edgeInstances: 3, edges: 1, overstay: 4 * time.Second, largeAnswers: 50, turns: 2,
+	}
 )
 
 func TestChaos(t *testing.T) {
@@ -62,9 +68,16 @@ func TestChaos(t *testing.T) {
 		r := newRun(t, stack, h)
 		clients := r.setUp()
 		r.during(history.ScaleDown, nil, func() { r.callOnEdges(size.edgeInstances, size.edges) })
+		hibernator := r.hibernator()
+		r.during(history.Hibernation, nil, func() {
+			for range size.turns {
+				_ = hibernator.step() // Its calls are in the history.
+			}
+		})
 		r.during(history.Upgrade, clients, func() { r.upgrade(size.overstay) })
 		// The upgrade has just made the gateways, so their peak memory is of this run alone.
 		r.makeNoise(size.largeAnswers, clients[:len(r.standing)])
+		clients = append(clients, hibernator) // Not before: in an upgrade no room is made.
 		r.during(history.Faults, clients, func() { r.inflict(size.faults) })
 		r.awaitHealth(clients)
 		r.readBack()
@@ -108,6 +121,8 @@ func summarize(t *testing.T, h *history.History, file string) {
 	}
 	row("seed", "%d", h.Seed)
 	calls("calls on the edge", func(c history.Call) bool { return c.Kind == history.Edge })
+	calls("calls in turns", func(c history.Call) bool { return c.Kind == history.Restore })
+	row("evictions", "%d", h.Evictions)
 	calls("calls in the upgrade", func(c history.Call) bool { return c.Phase == history.Upgrade })
 	calls("large answers", func(c history.Call) bool { return c.Kind == history.LargeAnswer })
 	calls("floods", func(c history.Call) bool { return c.Kind == history.Flood })

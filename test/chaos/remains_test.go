@@ -156,15 +156,21 @@ func (r *run) names(from cache.Getter, resource string, s selection, evenDeleted
 }
 
 func (r *run) deleteWorkspaces() error {
+	var deletions errgroup.Group
+	for _, workspace := range allWorkspaces {
+		deletions.Go(func() error { return r.deleteWorkspace(workspace) })
+	}
+	return deletions.Wait()
+}
+
+func (r *run) deleteWorkspace(workspace string) error {
 	// It is a cleanup too, which runs when the test's context has ended.
 	ctx, cancel := context.WithTimeout(context.Background(), harness.Patience)
 	defer cancel()
-	var deletions errgroup.Group
-	for _, workspace := range allWorkspaces {
-		deletions.Go(func() error {
-			_, err := r.api(ctx, http.MethodDelete, "/workspaces/"+workspace, nil)
-			return err
-		})
+	path := "/workspaces/" + workspace
+	if workspace == crowdedWorkspace {
+		path += "?purge=true" // It has a volume.
 	}
-	return deletions.Wait()
+	_, err := r.api(ctx, http.MethodDelete, path, nil)
+	return err
 }

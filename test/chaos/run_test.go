@@ -33,7 +33,7 @@ const (
 var (
 	// workspaces are those of the well-behaved clients.
 	workspaces    = []string{"chaos-a", "chaos-b"}
-	allWorkspaces = append([]string{largeWorkspace, floodWorkspace}, workspaces...)
+	allWorkspaces = append([]string{largeWorkspace, floodWorkspace, crowdedWorkspace}, workspaces...)
 )
 
 type object = harness.Object

@@ -24,6 +24,7 @@ var Checks = []Check{
 	{"the traffic and the faults happened", happened},
 	{"the upgrade failed no call", upgradeFailures},
 	{"every edge call succeeded", edgeFailures},
+	{"hibernation failed no call", hibernationFailures},
 	{"the noise got through", noiseHappened},
 	{"the noise failed no call of another workspace", bystanderFailures},
 	{"no gateway passed half its memory limit", greedyGateways},
@@ -112,6 +113,14 @@ func edgeFailures(h *History) []string {
 	b := h.failures(func(c Call) bool { return c.Phase == ScaleDown })
 	if succeeded, failed := h.Count(func(c Call) bool { return c.Kind == Edge }); succeeded+failed < max(h.EdgeCalls, 1) {
 		b.addf("only %d of %d were made", succeeded+failed, h.EdgeCalls)
+	}
+	return b
+}
+
+func hibernationFailures(h *History) []string {
+	b := h.failures(func(c Call) bool { return c.Phase == Hibernation })
+	if h.Evictions == 0 {
+		b.addf("no instance was hibernated to make room for another")
 	}
 	return b
 }

@@ -28,7 +28,7 @@ func sound() *History {
 		Runs:      []Run{{"done", "p1"}, {"cut", "p1"}, {"unsure", "p2"}},
 		Pods:      []Pod{{Name: "p1"}, {Name: "p1", Owner: "one"}, {Name: "p2", Owner: "two"}},
 		Rollout:   Rollout{Began: 2 * time.Second, Ended: 20 * time.Second, Before: []string{"old"}, After: []string{"new"}},
-		EdgeCalls: 1, PlannedFaults: len(schedule.Targets), HealthyAt: time.Minute + HealthLimit,
+		EdgeCalls: 1, Evictions: 1, PlannedFaults: len(schedule.Targets), HealthyAt: time.Minute + HealthLimit,
 	}
 	for _, kind := range []Kind{Tool, List, Register, Command, Upload, Download, LongTool, LongCommand, LongExecute} {
 		h.Calls = append(h.Calls, Call{Phase: Upgrade, Kind: kind, Began: time.Second, Ended: 3 * time.Second})
@@ -93,6 +93,10 @@ func TestEachFlawBreaksItsCheckAndNoOther(t *testing.T) {
 		"every edge call succeeded": {
 			"one failed": add(Call{Phase: ScaleDown, Kind: Edge, Error: "502"}),
 			"too few":    func(h *History) { h.EdgeCalls++ },
+		},
+		"hibernation failed no call": {
+			"one failed":  add(Call{Phase: Hibernation, Kind: Restore, Error: "503"}),
+			"no eviction": func(h *History) { h.Evictions = 0 },
 		},
 		"the noise got through": {
 			"an answer was cut off": add(Call{Phase: Noise, Kind: LargeAnswer, Error: "EOF"}),

@@ -13,7 +13,9 @@ type Phase string
 
 const (
 	ScaleDown Phase = "scale-down"
-	Upgrade   Phase = "upgrade"
+	// Hibernation is while three instances take turns on two pods.
+	Hibernation Phase = "hibernation"
+	Upgrade     Phase = "upgrade"
 	// Noise is while one workspace streams large answers, and another floods notifications.
 	Noise  Phase = "noise"
 	Faults Phase = "faults"
@@ -38,6 +40,8 @@ const (
 	EndTask  Kind = "task deletion"
 	// Edge is a tool call that is timed onto a scale-down.
 	Edge Kind = "edge call"
+	// Restore is a tool call that needs another instance's pod, or that races its own instance's hibernation.
+	Restore Kind = "call in turns"
 	// LargeAnswer and Flood are the noisy workspaces' calls. Their clients try again when they are told to slow down.
 	LargeAnswer Kind = "large answer"
 	Flood       Kind = "flood"
@@ -58,6 +62,9 @@ type History struct {
 	Runs     []Run
 	// Pods has each state in which a tenant's pod was seen.
 	Pods []Pod
+
+	// Evictions counts the instances that were found hibernated, although no client had asked for that.
+	Evictions int
 
 	Rollout Rollout
 	Noise   NoiseRecord
