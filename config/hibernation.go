@@ -63,7 +63,8 @@ func (h *Hibernation) settings() []setting {
 		},
 		{
 			names: names("HIBERNATE_AFTER"), fallback: "0",
-			doc:   "Above 0, a sleeping instance is hibernated once it has been unused for this long, such as `12h` or `7d`.",
+			doc: "Above 0, a sleeping instance is hibernated once it has been unused for this long, " +
+				"such as `12h` or `7d`.",
 			parse: into(&h.After, hibernationAge),
 		},
 	}

@@ -31,10 +31,12 @@ func TestAnOverrideReplacesOnlyTheCapsThatItNames(t *testing.T) {
 
 func TestABadBudgetOrCapIsRefusedByName(t *testing.T) {
 	for name, values := range map[string][]string{
-		"MAX_KNATIVE_SERVICES":    {"-1", "many"},
-		"HIBERNATE_AFTER":         {"-1h", "1.5d", "366d", "soon"},
-		"WORKSPACE_MAX_PODS":      {"-1"},
-		"WORKSPACE_CAP_OVERRIDES": {"{a: {pods: 1}}", "{a: {maxPods: -1}}", "{a: 1}", "[a]", `{"": {}}`, "{a: {}, a: {}}"},
+		"MAX_KNATIVE_SERVICES": {"-1", "many"},
+		"HIBERNATE_AFTER":      {"-1h", "1.5d", "366d", "soon"},
+		"WORKSPACE_MAX_PODS":   {"-1"},
+		"WORKSPACE_CAP_OVERRIDES": {
+			"{a: {pods: 1}}", "{a: {maxPods: -1}}", "{a: 1}", "[a]", `{"": {}}`, "{a: {}, a: {}}",
+		},
 	} {
 		for _, value := range values {
 			_, err := LoadManager(environment(map[string]string{name: value}))

@@ -38,7 +38,8 @@ func TestNothingIsHibernatedOrEvictedWhileAnOlderGatewayIsAlive(t *testing.T) {
 	for _, release := range []string{"old", "new"} {
 		_, err := pods.Create(t.Context(), &corev1.Pod{
 			ObjectMeta: metav1.ObjectMeta{
-				Name: release, Labels: map[string]string{"app.kubernetes.io/name": "pilotlight", componentLabel: "gateway"},
+				Name:   release,
+				Labels: map[string]string{"app.kubernetes.io/name": "pilotlight", componentLabel: "gateway"},
 			},
 			Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "gateway", Image: release}}},
 		}, metav1.CreateOptions{})
@@ -75,7 +76,8 @@ func TestARowNeitherWakesNorRewritesAHibernatedInstanceButItsEditIsKept(t *testi
 	w.editRow(id, `{"image": "second"}`)
 	must(t, w.applyRow(t.Context(), id))
 	w.expect(id, "second")
-	if now := w.get(id).Current(); now.Phase != instance.Hibernated || now.CatalogKey() == before.Current().CatalogKey() {
+	now := w.get(id).Current()
+	if now.Phase != instance.Hibernated || now.CatalogKey() == before.Current().CatalogKey() {
 		t.Fatalf("it is awake, or has the first image's catalog: %+v", now)
 	}
 	w.markStopped(id)

@@ -55,8 +55,8 @@ func (c *Controller) finishHibernation(ctx context.Context, i *instance.Instance
 	}
 	c.Announce(i, i.Current())
 	c.logFor(i).Info("phase changed", "phase", instance.Hibernated, "had_pod", i.Status.HoldsPod)
-	c.event(i, live, corev1.EventTypeNormal,
-		"InstanceHibernated", "Deleted, since the instance was hibernated; a call that needs its server creates it again")
+	c.event(i, live, corev1.EventTypeNormal, "InstanceHibernated",
+		"Deleted, since the instance was hibernated; a call that needs its server creates it again")
 	c.Secrets.Forget(i)
 	// Later the pod's Secret is gone, without which its output cannot be masked.
 	c.saveOutput(ctx, i, c.newestPod(i, notEnding))

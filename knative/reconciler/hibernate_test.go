@@ -37,8 +37,8 @@ func serverless(t *testing.T, s spec.Spec) *world {
 func (w *world) mark() (whyNot string) {
 	w.withLock(func(ctx context.Context, r store.Record, have *instance.Instance) (err error) {
 		whyNot, err = r.Hibernate(ctx, have)
-		return errors.Join(err,
-			r.Transaction().Exec(ctx, `UPDATE pilotlight.instances SET hibernated_at = hibernated_at - interval '1 min'`))
+		const age = `UPDATE pilotlight.instances SET hibernated_at = hibernated_at - interval '1 min'`
+		return errors.Join(err, r.Transaction().Exec(ctx, age))
 	})
 	return whyNot
 }

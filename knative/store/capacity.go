@@ -82,8 +82,10 @@ func (s *Store) reserve(ctx context.Context, id string, maxPods int, awaited boo
 
 func (s *Store) tryReserve(ctx context.Context, id string, maxPods int, awaited bool) (restored bool, _ error) {
 	workspace, found, err := postgres.One(ctx, s.db, pgx.RowTo[string], `
-		INSERT INTO pilotlight.pod_reservations AS old SELECT id, now() + $2, false FROM pilotlight.instances WHERE id = $1
-		ON CONFLICT (id) DO UPDATE SET granted = old.granted AND old.expires_at > now(), expires_at = excluded.expires_at
+		INSERT INTO pilotlight.pod_reservations AS old
+		SELECT id, now() + $2, false FROM pilotlight.instances WHERE id = $1
+		ON CONFLICT (id) DO UPDATE
+		SET granted = old.granted AND old.expires_at > now(), expires_at = excluded.expires_at
 		RETURNING (SELECT workspace_id FROM pilotlight.instances WHERE id = $1)`, id, reservationTTL)
 	if err != nil || !found {
 		return false, err
@@ -129,7 +131,8 @@ func grant(ctx context.Context, tx postgres.DB, id string, awaited bool) (restor
 	if awaited {
 		batch.Queue(saveUse, []string{id})
 		batch.Queue(`WITH woken AS (
-				UPDATE pilotlight.instances SET hibernated_at = NULL WHERE id = $1 AND hibernated_at IS NOT NULL RETURNING id)
+				UPDATE pilotlight.instances SET hibernated_at = NULL
+				WHERE id = $1 AND hibernated_at IS NOT NULL RETURNING id)
 			SELECT EXISTS (SELECT FROM woken) OR EXISTS (SELECT FROM pilotlight.instance_status
 				WHERE id = $1 AND (status->>'phase' = 'hibernated' OR status ? 'restoring'))`,
 			id).QueryRow(func(row pgx.Row) error { return row.Scan(&restored) })

@@ -63,7 +63,8 @@ func (s *Store) KeepBudget(ctx context.Context, maxServices int, maxAge time.Dur
 		Unused time.Duration
 	}
 	sleepers, err := postgres.All(ctx, s.db, pgx.RowToStructByPos[sleeper], `SELECT id, `+unusedFor+fromServices+`
-		AND mode = 'serverless' AND (SELECT status->>'phase' FROM pilotlight.instance_status WHERE id = i.id) = 'sleeping'
+		AND mode = 'serverless'
+		AND (SELECT status->>'phase' FROM pilotlight.instance_status WHERE id = i.id) = 'sleeping'
 		ORDER BY 2 DESC`)
 	var ids []string
 	for _, next := range sleepers {

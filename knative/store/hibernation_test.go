@@ -137,7 +137,8 @@ func TestRacingWakesAndCreatesFillTheLimitsAndNeverPassThem(t *testing.T) {
 		racers.Wait()
 		r, err := countRoom(t.Context(), s.db, "", "", 0)
 		if err != nil || r.Others > idle+free || int(granted.Load()) < free || int(granted.Load()) > r.Others {
-			t.Errorf("seed %d: %d idle and %d free gave %d places to %d: %v", seed, idle, free, r.Others, granted.Load(), err)
+			t.Errorf("seed %d: %d idle and %d free gave %d places to %d: %v",
+				seed, idle, free, r.Others, granted.Load(), err)
 		}
 	}
 }

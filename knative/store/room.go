@@ -125,7 +125,8 @@ func (r room) victims(ctx context.Context, db postgres.DB) (victims []fair.Holde
 	}
 	holders, err := postgres.All(ctx, db, pgx.RowToStructByPos[fair.Holder], `
 		SELECT i.id, workspace_id,
-			coalesce(mode = 'serverless' AND s.status->>'phase' = 'running' AND r.id IS NULL AND NOT `+hasCalls+`, false),
+			coalesce(mode = 'serverless' AND s.status->>'phase' = 'running'
+				AND r.id IS NULL AND NOT `+hasCalls+`, false),
 			`+unusedFor+fromHolders+` AND i.id <> $1`, r.id)
 	victims, soon = fair.Victims(holders, r.workspace, r.shortage())
 	return victims, soon, err

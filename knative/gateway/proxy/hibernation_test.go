@@ -77,6 +77,28 @@ func TestAHibernatedInstanceIsListedAndOnlyACallRestoresIt(t *testing.T) {
 	}
 }
 
+func TestServersOfTheOtherTransportsAreRestoredToo(t *testing.T) {
+	t.Parallel()
+	w, f := newGateway(t), newFixture()
+	for _, p := range []*pod{w.deploy(f.stateless), w.deploy(f.legacy)} {
+		p.hibernate()
+		c := p.connect("", nil, nil)
+		equal(t, "the tools", c.tools(), fixtureTools)
+		equal(t, "the phase after the list", p.record().Current().Phase, instance.Hibernated)
+		p.restoreDuring(func() { equal(t, "the answer", c.call("echo", "x"), "x") })
+	}
+}
+
+func TestAPassthroughSessionsStreamRestoresNothing(t *testing.T) {
+	t.Parallel()
+	p := newGateway(t).deploy(newFixture().stateful, passthrough)
+	id := p.session()
+	p.hibernate()
+	equal(t, "the stream's status", p.send(http.MethodGet, id, "").code, http.StatusServiceUnavailable)
+	equal(t, "the phase", p.record().Current().Phase, instance.Hibernated)
+	p.restoreDuring(func() { equal(t, "a new handshake's status", p.post("", hello).code, http.StatusOK) })
+}
+
 func TestCallsFromGatewaysThatHaveNotHeardOfAHibernationSucceed(t *testing.T) {
 	t.Parallel()
 	w := newGateway(t)
@@ -114,14 +136,13 @@ func TestAWakeAtMaxContainersHibernatesAnIdlePodButNoBusyOne(t *testing.T) {
 	busy, id := holder.session(), sleeper.session()
 	go func() { _, _ = holder.begin(http.MethodPost, busy, toolCall(2, "hang")) }()
 	receive(t, "the call", f.entered)
-	eventually(t, "the call to be published", func() bool {
-		return w.count(`SELECT count(*) FROM pilotlight.calls_in_flight`) == 1
-	})
+	inFlight := func() int { return w.count(`SELECT count(*) FROM pilotlight.calls_in_flight`) }
+	eventually(t, "the call to be published", func() bool { return inFlight() == 1 })
 	refused := sleeper.post(id, toolCall(2, "who"))
 	contains(t, "the refusal", refused.header.Get(proxy.StartFailureHeader), "MAX_CONTAINERS")
 
 	holder.post(busy, `{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":2}}`)
-	eventually(t, "the call to end", func() bool { return w.count(`SELECT count(*) FROM pilotlight.calls_in_flight`) == 0 })
+	eventually(t, "the call to end", func() bool { return inFlight() == 0 })
 	contains(t, "the answer", sleeper.post(id, toolCall(3, "who")).body, "raw")
 	equal(t, "the holder's phase", holder.record().Current().Phase, instance.Hibernated)
 }

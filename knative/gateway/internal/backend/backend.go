@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/agentarea/pilotlight/internal/mcpwire"
 	"github.com/agentarea/pilotlight/internal/telemetry"
 	"github.com/agentarea/pilotlight/knative/gateway/directory"
 	"github.com/agentarea/pilotlight/knative/gateway/internal/call"
@@ -106,6 +107,9 @@ func (b *Backends) Forward(ctx context.Context, c *call.Call) (*call.Answer, err
 	c.Sent = true
 	via := b.link(c)
 	via.clientsSession, via.clientsStream = true, c.Listens()
+	if via.clientsStream && c.Header.Get(mcpwire.SessionHeader) != "" {
+		via.admitted = false // That session has ended with its pod. Reopening its stream must not take another's.
+	}
 	response, err := via.RoundTrip(out.WithContext(ctx))
 	if err != nil {
 		return nil, Unanswered(ctx, err)
