@@ -71,6 +71,7 @@ func (a *API) Register(router gin.IRouter) {
 	own.GET("/logs", a.handle("instance_read_failed", a.logs))
 	own.POST("/start", a.handle("instance_start_failed", a.start))
 	own.POST("/stop", a.handle("instance_stop_failed", a.stop))
+	own.POST("/hibernate", a.handle("instance_hibernation_failed", a.hibernate))
 	own.PATCH("", a.handle("instance_update_failed", a.change(a.patch)))
 	own.POST("/rollback", a.handle("instance_update_failed", a.change(a.rollback)))
 	own.POST("/restart", a.handle("instance_update_failed", a.change(a.restart)))
@@ -85,6 +86,12 @@ func (a *API) Register(router gin.IRouter) {
 func (a *API) handle(failureSlug string, handler func(*gin.Context) (any, error)) gin.HandlerFunc {
 	return func(c *gin.Context) {
 		answer, err := handler(c)
+		if c.Writer.Written() { // A list is sent as it is read.
+			if err != nil && c.Request.Context().Err() == nil {
+				a.log.Warn("an answer was broken off", "route", c.FullPath(), "error", err)
+			}
+			return
+		}
 		if err == nil {
 			c.JSON(c.Writer.Status(), answer)
 			return

@@ -48,7 +48,8 @@ func (s *Store) Listen(ctx context.Context, log *slog.Logger, l postgres.Listene
 const selectInstances = `
 	SELECT id, name, service_name, workspace_id, slug, namespace, mode, default_idle_timeout, spec, overrides,
 		refreshes, package, generation, key, created_at, updated_at, row_digest, stopped, deleted,
-		coalesce(status, '{}'), version, pending_update, token_salt, ` + lastCallColumn + `
+		coalesce(status, '{}'), version, pending_update, token_salt, ` + lastCallColumn + `,
+		hibernated_at IS NOT NULL AND NOT stopped AND NOT deleted
 	FROM pilotlight.instances LEFT JOIN pilotlight.instance_status USING (id) `
 
 func scanInstance(row pgx.CollectableRow) (*instance.Instance, error) {
@@ -56,7 +57,7 @@ func scanInstance(row pgx.CollectableRow) (*instance.Instance, error) {
 	err := row.Scan(&i.ID, &i.Name, &i.ServiceName, &i.WorkspaceID, &i.Slug, &i.Namespace, &i.Mode,
 		&i.DefaultIdleTimeout, &i.Spec, &i.Overrides, &i.Refreshes, &i.Package,
 		&i.Generation, &i.Key, &i.CreatedAt, &i.UpdatedAt, &i.RowDigest, &i.Stopped, &i.Deleted, &i.Status,
-		&i.Version, &i.Update, &i.TokenSalt, &i.LastCallAt)
+		&i.Version, &i.Update, &i.TokenSalt, &i.LastCallAt, &i.Hibernated)
 	if i.Version.Number == 0 {
 		i.Version = instance.Version{Number: 1, Origin: instance.ByCreate, CreatedAt: i.UpdatedAt.UTC()}
 	}
@@ -99,7 +100,7 @@ func (s *Store) Existing(ctx context.Context, names []string) ([]string, error) 
 		WHERE EXISTS (SELECT FROM pilotlight.instances WHERE (slug = asked OR id = asked) AND NOT deleted)`, names)
 }
 
-// List returns all instances, oldest first.
+// List returns all instances, oldest first. Each does so in bounded memory.
 func (s *Store) List(ctx context.Context) ([]*instance.Instance, error) {
 	return postgres.All(ctx, s.db, scanInstance, selectInstances+`WHERE NOT deleted ORDER BY created_at, id`)
 }
@@ -107,8 +108,10 @@ func (s *Store) List(ctx context.Context) ([]*instance.Instance, error) {
 // FindByService returns the instance with that id, or else the oldest with that service name.
 // The name of an instance that was read from a row counts as a service name too.
 func (s *Store) FindByService(ctx context.Context, service string) (*instance.Instance, error) {
+	// The index has names in lower case.
 	return selectOne(ctx, s.db, `
-		WHERE (id = $1 OR service_name = $1 OR (row_digest <> '' AND name = $1)) AND NOT deleted
+		WHERE (id = $1 OR service_name = $1 OR (row_digest <> '' AND name = $1 AND lower(name) = lower($1)))
+			AND NOT deleted
 		ORDER BY id = $1 DESC, created_at LIMIT 1`, service)
 }
 

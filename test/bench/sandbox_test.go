@@ -42,7 +42,16 @@ func plainStart(b *testing.B, plain plain) func(round int) time.Duration {
 	}
 }
 
-func sandboxExec(b *testing.B) {
+func sandboxExec(b *testing.B) { compareExecs(b, "sandbox_exec", 0.25) }
+
+func sandboxClaim(b *testing.B) { compareClaims(b, "sandbox_claim", 0.04) }
+
+func sandboxesWithPublishing(b *testing.B) {
+	compareExecs(b, "sandbox_exec_publishing", 0)
+	compareClaims(b, "sandbox_claim_publishing", 0)
+}
+
+func compareExecs(b *testing.B, key string, target float64) {
 	plain, c, task := newPlain(b), newCaller(b), stack.Task(b)
 	pod := plain.start(plainSandbox(b))
 	c.time(b, task, firstScript)
@@ -52,10 +61,10 @@ func sandboxExec(b *testing.B) {
 	ours, baseline := interleave(100,
 		func(round int) time.Duration { return c.time(b, task, fmt.Sprint("echo ", round)) },
 		plainEcho(b, plain, pod))
-	compareTimes("sandbox_exec", 0.50, ours, baseline)
+	compareTimes(key, target, ours, baseline)
 }
 
-func sandboxClaim(b *testing.B) {
+func compareClaims(b *testing.B, key string, target float64) {
 	plain, c := newPlain(b), newCaller(b)
 	// The pods of both sides stay until the end, so that no sample pays for another's removal.
 	ours, baseline := interleave(15,
@@ -65,5 +74,5 @@ func sandboxClaim(b *testing.B) {
 			return c.time(b, stack.Task(b), firstScript)
 		},
 		plainStart(b, plain))
-	compareTimes("sandbox_claim", 0.05, ours, baseline)
+	compareTimes(key, target, ours, baseline)
 }

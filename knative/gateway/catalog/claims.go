@@ -39,10 +39,17 @@ func (c claim) previous() (s Summary, ok bool) {
 
 // claimDue notes which instances have slept, and claims up to limit whose catalog is to be read:
 // one of each workspace that is not busy. One that sleeps is due only if its Revision fell asleep
-// before anyone read it. It looks at the given ids, or at all if they are nil.
+// before anyone read it. It looks at the given ids, or if they are nil at all that are not hibernated.
 func (s *Store) claimDue(ctx context.Context, ids, busy []string, limit int) (claims []claim, err error) {
-	const chosen = `($1::text[] IS NULL OR s.id = ANY($1))`
+	chosen := `s.id = ANY($1)`
+	if ids == nil {
+		// The phases are named, since the index cannot find all but one.
+		chosen = `$1::text[] IS NULL AND s.status->>'phase' IN
+			('starting', 'running', 'sleeping', 'waking', 'failed', 'stopping', 'stopped', 'remote')`
+	}
 	var b pgx.Batch
+	// Once one instance in some hundred is chosen, Postgres would rather read all rows than look those up.
+	b.Queue(`SELECT set_config('enable_hashjoin', 'off', true), set_config('enable_mergejoin', 'off', true)`)
 	b.Queue(`INSERT INTO pilotlight.catalogs (instance) SELECT s.id FROM pilotlight.instance_status s
 		WHERE `+chosen+` AND NOT EXISTS (SELECT FROM pilotlight.catalogs WHERE instance = s.id)
 		ORDER BY s.id ON CONFLICT DO NOTHING`, ids)
@@ -55,7 +62,8 @@ func (s *Store) claimDue(ctx context.Context, ids, busy []string, limit int) (cl
 			JOIN pilotlight.instance_status s ON s.id = c.instance JOIN pilotlight.instances i ON i.id = c.instance
 			WHERE `+chosen+` AND claimed_until < now() AND s.status->>'phase' IN ($2, $6) AND i.workspace_id != ALL($7)
 				AND (s.status->>'generation')::bigint = i.generation AND NOT i.deleted AND i.spec->>'passthrough' IS NULL
-				AND (c.revision != concat(s.status->>'route', '/', s.status->>'revision')
+				AND i.hibernated_at IS NULL
+				AND (c.revision != coalesce(s.status->>'catalog', concat(s.status->>'route', '/', s.status->>'revision'))
 					OR s.status->>'phase' = $2 AND (slept OR changes > followed OR error != ''
 						OR resources IS NULL)
 					AND (failures < $4 OR i.mode = 'always-on'))

@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/agentarea/pilotlight/internal/mcpwire"
 	"github.com/agentarea/pilotlight/internal/telemetry"
 	"github.com/agentarea/pilotlight/knative/gateway/directory"
 	"github.com/agentarea/pilotlight/knative/gateway/internal/call"
@@ -104,8 +105,11 @@ func (b *Backends) Forward(ctx context.Context, c *call.Call) (*call.Answer, err
 	out := &http.Request{Method: c.Method, URL: serverURL(c.Entry.Instance, c.Query), Header: maps.Clone(c.Header)}
 	upstream.SetBody(out, c.Body)
 	c.Sent = true
-	via := b.link(c.Entry, c.Header)
+	via := b.link(c)
 	via.clientsSession, via.clientsStream = true, c.Listens()
+	if via.clientsStream && c.Header.Get(mcpwire.SessionHeader) != "" {
+		via.admitted = false // That session has ended with its pod. Reopening its stream must not take another's.
+	}
 	response, err := via.RoundTrip(out.WithContext(ctx))
 	if err != nil {
 		return nil, Unanswered(ctx, err)
@@ -132,7 +136,7 @@ func (b *Backends) Visit(ctx context.Context, id string, wake func(*instance.Ins
 	mayWake := wake(entry.Instance)
 	readable := func(latest *directory.Entry) bool {
 		phase := latest.Current().Phase
-		reachable := phase == instance.Running || mayWake && phase.Routable()
+		reachable := phase == instance.Running || mayWake && phase.Routable() && phase != instance.Hibernated
 		return reachable && latest.ID == id && sameRevisions(entry, latest)
 	}
 	if !readable(entry) {
