@@ -21,7 +21,8 @@ const (
 	// These are budgets of Knative Services. The target is for the small one.
 	smallBudget, largeBudget = 100, 500
 
-	fleetRows = "list_hibernated+growth+memory+restart+writes_at_rest+postgres_at_rest+growth_500"
+	sleeperRows = "list_workspace+list_asleep+wake_burst+"
+	fleetRows   = "list_hibernated+growth+memory+restart+writes_at_rest+postgres_at_rest+growth_500"
 )
 
 func withBudget(services int) []string {
@@ -35,6 +36,9 @@ func scale(b *testing.B) {
 	if wanted("list_workspace+list_asleep") {
 		listWorkspace(b, workspace, sleepers)
 		listAsleep(b, sleepers[:5])
+	}
+	if wanted("wake_burst") {
+		wakeBurst(b, sleepers[20:])
 	}
 	if !wanted(fleetRows) {
 		return

@@ -55,7 +55,7 @@ var rows = []struct {
 	{"wake_stdio_no_registry", wakeStdioWithNoRegistry},
 	{"sandbox_exec_publishing+sandbox_claim_publishing", sandboxesWithPublishing},
 	{"claim_burst+claim_flood", claimsUnderLoad},
-	{"list_workspace+list_asleep+" + fleetRows, scale},
+	{sleeperRows + fleetRows, scale},
 }
 
 // releases has Helm's flags for the rows that do not run on the stack as it is.
@@ -63,7 +63,7 @@ var releases = map[string][]string{
 	"wake_stdio_no_registry":                           noRegistryButPublishing,
 	"sandbox_exec_publishing+sandbox_claim_publishing": noRegistryButPublishing,
 	"claim_burst+claim_flood":                          withPool(poolSize),
-	"list_workspace+list_asleep+" + fleetRows:          withBudget(smallBudget),
+	sleeperRows + fleetRows:                            withBudget(smallBudget),
 }
 
 func TestMain(m *testing.M) {

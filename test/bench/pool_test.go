@@ -35,6 +35,7 @@ func claimsUnderLoad(b *testing.B) {
 func claimBurst(b *testing.B) []*harness.Task {
 	c, tasks := newCaller(b), make([]*harness.Task, 30)
 	times := make([]time.Duration, len(tasks))
+	reportShares := profileMachine(b, "claim_burst")
 	var burst errgroup.Group
 	for i := range tasks {
 		tasks[i] = stack.Task(b)
@@ -44,6 +45,7 @@ func claimBurst(b *testing.B) []*harness.Task {
 		})
 	}
 	must(b, burst.Wait())
+	reportShares()
 	var all samples
 	for _, took := range slices.Sorted(slices.Values(times)) {
 		all.AddTime(took)

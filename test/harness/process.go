@@ -81,3 +81,18 @@ func (p Process) InSockets() (total int64, err error) {
 	}
 	return total, nil
 }
+
+// Ticks returns the processor time that the process has used, in the unit of /proc/stat.
+func (p Process) Ticks() (int64, error) {
+	stat, err := os.ReadFile(string(p) + "/stat")
+	if err != nil {
+		return 0, err
+	}
+	// The program's name, in brackets, may have spaces. utime and stime are the 12th and 13th fields after it.
+	fields := strings.Fields(string(stat[strings.LastIndexByte(string(stat), ')')+1:]))
+	var user, system int64
+	if _, err := fmt.Sscan(fields[11]+" "+fields[12], &user, &system); err != nil {
+		return 0, fmt.Errorf("read the times of %s: %w", p, err)
+	}
+	return user + system, nil
+}
