@@ -33,12 +33,14 @@ type sharer struct {
 // Every other step also asks for a hibernation, and sends a call into it.
 func (r *run) hibernator() client {
 	const name = "hibernator"
-	serverless := r.workload.With(object{"mode": "serverless"})
+	plain := r.workload.With(object{"mode": "serverless"})
+	// The fixture has tools for files only over stdio.
+	withVolume := r.stack.StdioImage(r.t).With(object{"mode": "serverless", "volume": object{"path": "/data"}})
 	r.t.Cleanup(func() {
 		harness.Eventually(r.t, "the volume's deletion", func() error { return r.deleteWorkspace(crowdedWorkspace) })
 	})
 	var sharers []*sharer
-	for _, spec := range []object{serverless.With(object{"volume": object{"path": "/data"}}), serverless, serverless} {
+	for _, spec := range []object{withVolume, plain, plain} {
 		s := &sharer{instance: r.newInstance(crowdedWorkspace, spec)}
 		harness.Eventually(r.t, "room for an instance", func() error { return r.create(s.instance) })
 		harness.Eventually(r.t, "it to answer", func() error { return r.serves(r.t.Context(), s.instance) })

@@ -38,12 +38,13 @@ func TestTwoInstancesTakeTurnsOnOnePodAndKeepAllElse(t *testing.T) {
 		stack.API(t, http.MethodPut, "/secrets/token?workspace_id="+cappedWorkspace, object{"value": value}).
 			Expect(t, http.StatusOK)
 	}
-	server := stack.HTTPServer(t).With(object{"mode": "serverless"})
+	serverless := object{"mode": "serverless"}
+	server := stack.HTTPServer(t).With(serverless)
 	request := func(spec object) object {
 		return harness.CreateRequest(t, spec).With(object{"workspace_id": cappedWorkspace})
 	}
 	setSecret("first")
-	keeper := stack.CreateFrom(t, request(server.With(object{
+	keeper := stack.CreateFrom(t, request(stack.StdioImage(t).With(serverless).With(object{
 		"volume": object{"path": "/data"}, "environment": object{"TOKEN": object{"secret_name": "token"}},
 	})))
 	session := keeper.Connect(nil)
@@ -55,6 +56,7 @@ func TestTwoInstancesTakeTurnsOnOnePodAndKeepAllElse(t *testing.T) {
 		return text
 	}
 	call("write", object{"path": "/data/note", "text": "kept"})
+	keeper.AwaitCatalog()
 	pinned := keeper.Get().PinnedImage
 
 	// The create is refused until the keeper's pod is idle, and then takes its place.
