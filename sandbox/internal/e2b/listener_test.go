@@ -128,13 +128,14 @@ func TestAStreamIsKeptAliveCountedAndEndedWithItsSandbox(t *testing.T) {
 	if err := open(keepAliveHeader, "50").Err(); connect.CodeOf(err) != connect.CodeResourceExhausted {
 		t.Errorf("one past the limit: %v", err)
 	}
-	box.Stop(live.ErrPaused)
+	box.Stop(live.ErrNotFound)
 	for first.Receive() {
 		continue
 	}
 	err := first.Err()
-	if connect.CodeOf(err) != connect.CodeUnavailable || !strings.Contains(err.Error(), "was not found") {
-		t.Errorf("after a pause: %v", err)
+	const want = "was not found: the sandbox was killed or reached its end of life"
+	if connect.CodeOf(err) != connect.CodeUnavailable || !strings.Contains(err.Error(), want) {
+		t.Errorf("after a kill: %v", err)
 	}
 }
 

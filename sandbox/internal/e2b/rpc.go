@@ -14,6 +14,7 @@ import (
 
 	"github.com/agentarea/pilotlight/activation/protocol"
 	"github.com/agentarea/pilotlight/internal/httpserve"
+	"github.com/agentarea/pilotlight/sandbox/internal/live"
 )
 
 const (
@@ -192,7 +193,12 @@ func rpcError(ctx context.Context, err error) error {
 		return nil
 	}
 	if gone := context.Cause(sandboxOf(ctx).Gone); gone != nil {
-		return connect.NewError(connect.CodeUnavailable, errors.New(goneMessage(gone)))
+		message := goneMessage(gone)
+		if errors.Is(gone, live.ErrNotFound) {
+			// These are the SDK's own words for a call that a kill has cut, and programs look for them.
+			message += ": the sandbox was killed or reached its end of life during the call"
+		}
+		return connect.NewError(connect.CodeUnavailable, errors.New(message))
 	}
 	if coded, ok := errors.AsType[*connect.Error](err); ok {
 		return coded
