@@ -34,7 +34,7 @@ func TestBadTemplatesAndListenersStopStartUp(t *testing.T) {
 	for _, c := range [][3]string{
 		{"SANDBOX_TEMPLATES", "base: {image: a}", "SANDBOX_RUNTIME_IMAGE"},
 		{"SANDBOX_TEMPLATES", "Web: {}", "lower-case"},
-		{"SANDBOX_TEMPLATES", "web: {internt: false}", "unknown field"},
+		{"SANDBOX_TEMPLATES", "web: {online: false}", "unknown field"},
 		{"SANDBOX_TEMPLATES", "web: {}\nweb: {internet: true}", "already set"},
 		{"SANDBOX_TEMPLATES", "web: {pool: {min: 3, max: 2}}", `"web": pool.min (3)`},
 		{"SANDBOX_TEMPLATES", "web: {resources: {limits: {memory: lots}}}", `"web": resources.limits.memory`},

@@ -22,7 +22,7 @@ const e2bSteps = "test/e2e/testdata/e2b/"
 
 func TestE2BRunsCommandsATerminalFilesAndADevServer(t *testing.T) {
 	t.Parallel()
-	stack.Developer(t).Start(e2bSteps + "session.mjs").DoAll(t, serveOnTheInternet(t).ipv4)
+	stack.Developer(t).Start(e2bSteps+"session.mjs").DoAll(t, serveOnTheInternet(t).ipv4)
 }
 
 func TestE2BKeepsFilesThroughAPauseAndErasesThemAtAKill(t *testing.T) {

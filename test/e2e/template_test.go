@@ -58,7 +58,7 @@ func TestATemplateHasItsNetworkAndATaskCanCloseIt(t *testing.T) {
 			sessions, err := stack.Send(t.Context(), http.MethodGet, "/sandbox/sessions?workspace_id="+task.WorkspaceID,
 				stack.SandboxAuth("INSPECTION"), nil)
 			must(t, err)
-			contains(t, "the sandbox's size", string(sessions.Body), `"memory":"256Mi"`)
+			contains(t, "the sandbox's size", sessions.Body, `"memory":"256Mi"`)
 		})
 	}
 }

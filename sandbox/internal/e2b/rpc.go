@@ -49,17 +49,12 @@ var rpcOptions = connect.WithHandlerOptions(
 	connect.WithCompression("gzip", nil, nil),
 )
 
-type headerKey struct{}
-
-// headerOf returns the header of the call that a method is serving.
-func headerOf(ctx context.Context) http.Header { return ctx.Value(headerKey{}).(http.Header) }
-
 // serveRPC is what all methods share. It checks the user, and maps the error.
 func serveRPC(ctx context.Context, header http.Header, serve func(context.Context) error) error {
 	name, _, _ := (&http.Request{Header: header}).BasicAuth()
 	err := checkUser(name)
 	if err == nil {
-		err = serve(context.WithValue(ctx, headerKey{}, header))
+		err = serve(ctx)
 	}
 	return rpcError(ctx, err)
 }
