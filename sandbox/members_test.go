@@ -18,7 +18,7 @@ import (
 
 // keyring makes real keys for a world whose managers have not started yet.
 type keyring struct {
-	t     *testing.T
+	t     testing.TB
 	store *keys.Store
 }
 

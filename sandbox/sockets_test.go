@@ -19,7 +19,7 @@ import (
 // openSocket is a client of /sandbox/shell or /sandbox/port.
 type openSocket struct {
 	sandboxsocket.Socket
-	t   *testing.T
+	t   testing.TB
 	ctx context.Context
 	// refusal has the status and the body, if the socket did not open.
 	refusal string

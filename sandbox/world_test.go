@@ -21,6 +21,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/agentarea/pilotlight/activation/activationtest"
@@ -73,7 +74,7 @@ func eventually(t testing.TB, what string, holds func() bool) {
 
 // processes is a provider whose sandboxes are real activation services on this machine.
 type processes struct {
-	t      *testing.T
+	t      testing.TB
 	signer *protocol.Signer
 	path   string
 	// transport is set before any manager starts.
@@ -167,16 +168,22 @@ func (p *processes) snapshot() (live []process, claims []string) {
 // world is a database, a bucket and a provider, which managers share.
 type world struct {
 	*processes
-	t           *testing.T
+	t           testing.TB
 	database    pgtest.Database
 	settings    config.Manager
 	s3          *s3test.Proxy
 	newProvider NewProvider
 	verifiers   access.Verifiers
+	// tracer, if it is set, sees the statements of the managers that start afterwards.
+	tracer pgx.QueryTracer
 }
 
 func newWorld(t *testing.T, room int) *world {
 	t.Parallel()
+	return newSerialWorld(t, room)
+}
+
+func newSerialWorld(t testing.TB, room int) *world {
 	// A PATH without Python and Node, whose versions an activation would take a second to measure.
 	path := t.TempDir()
 	for _, name := range []string{"bash", "cat", "sleep"} {
@@ -206,7 +213,7 @@ func newWorld(t *testing.T, room int) *world {
 // manager is one replica.
 type manager struct {
 	*Service
-	t    *testing.T
+	t    testing.TB
 	url  string
 	pool *pgxpool.Pool
 	// signal begins the shutdown, and stop sees it through.
@@ -218,6 +225,13 @@ func (w *world) start() *manager {
 	ctx, cancel := context.WithCancel(context.Background())
 	pool, err := postgres.Connect(ctx, w.database.URL)
 	must(t, err)
+	if w.tracer != nil {
+		traced := pool.Config()
+		traced.ConnConfig.Tracer = w.tracer
+		pool.Close()
+		pool, err = pgxpool.NewWithConfig(ctx, traced)
+		must(t, err)
+	}
 	log := slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn}))
 	service, err := Start(ctx, log, telemetry.Telemetry{}, pool, w.settings, w.newProvider)
 	must(t, err)

@@ -29,20 +29,25 @@ const (
 // dispatcher hands executions to jobs.
 type dispatcher struct {
 	*Executions
+	// life ends the jobs.
+	life    context.Context
 	workers sync.WaitGroup
 
 	mu sync.Mutex // guards the rest
 	// jobs holds this replica's executions by id, and whether each is waiting for a new sandbox.
 	jobs   map[string]bool
 	fullAt time.Time
+	// stopped says that no worker may be added.
+	stopped bool
 }
 
 // Run works on executions until ctx ends, and then hands them to the other replicas. Their commands run on.
 func (e *Executions) Run(ctx context.Context) {
-	d := &dispatcher{Executions: e, jobs: map[string]bool{}}
+	d := &dispatcher{Executions: e, life: ctx, jobs: map[string]bool{}}
 	changed, stop := e.replica.Subscribe("queue")
 	defer stop()
 	d.workers.Go(func() { e.expire(ctx) })
+	e.dispatcher.Store(d)
 
 	for ctx.Err() == nil {
 		if err := d.dispatch(ctx); err != nil {
@@ -52,6 +57,9 @@ func (e *Executions) Run(ctx context.Context) {
 			clock.Await(ctx, pollInterval, changed)
 		}
 	}
+	d.mu.Lock()
+	d.stopped = true
+	d.mu.Unlock()
 	d.workers.Wait()
 	_, err := e.db.Exec(ctx, `UPDATE pilotlight.executions SET owner = NULL WHERE owner = $1`, e.replica.Session().ID)
 	if err != nil {
@@ -67,22 +75,34 @@ func (d *dispatcher) dispatch(ctx context.Context) error {
 		return err
 	}
 	for ctx.Err() == nil {
+		d.mu.Lock()
 		hasRoom, mayClaim := d.capacity()
+		d.mu.Unlock()
 		next, found := order.next(mayClaim)
 		if !found || !hasRoom {
 			break
 		}
-		record, taken, err := schema.One(ctx, d.db, scanRecord, `
-			UPDATE pilotlight.executions SET owner = $2 WHERE id = $1 AND completed_at IS NULL AND coalesce(owner, $2) = $2
-			RETURNING `+columns, next.id, session.ID)
-		if err != nil {
+		if err := d.take(ctx, next); err != nil {
 			return err
-		}
-		if taken {
-			d.startJob(ctx, session, record, !next.hasSandbox)
 		}
 	}
 	return nil
+}
+
+func (d *dispatcher) take(ctx context.Context, next head) error {
+	j, _ := d.reserve(next.id)
+	if j == nil {
+		return nil
+	}
+	record, taken, err := schema.One(ctx, d.db, scanRecord, `
+		UPDATE pilotlight.executions SET owner = $2 WHERE id = $1 AND completed_at IS NULL AND coalesce(owner, $2) = $2
+		RETURNING `+columns, next.id, j.session.ID)
+	if taken {
+		d.start(j, record, !next.hasSandbox)
+	} else {
+		d.forget(j, false)
+	}
+	return err
 }
 
 func (d *dispatcher) readSchedule(ctx context.Context, session *replica.Session) (*schedule, error) {
@@ -115,20 +135,39 @@ func scanHead(row pgx.CollectableRow) (h head, err error) {
 }
 
 // capacity says whether this replica may start another job, and whether that may need a new sandbox.
+// It needs d.mu.
 func (d *dispatcher) capacity() (hasRoom, mayClaim bool) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
 	mayClaim = time.Since(d.fullAt) > clusterFullWindow || !slices.Contains(slices.Collect(maps.Values(d.jobs)), true)
 	return len(d.jobs) < maxJobs, mayClaim
 }
 
-func (d *dispatcher) startJob(ctx context.Context, session *replica.Session, record Record, claims bool) {
+// reserve makes the one job of an execution that this replica is about to own. start or forget must follow.
+// It returns nil if there is such a job already, or no room, or no dispatcher that runs.
+// clusterHasRoom says that no claim has lately found the cluster full.
+func (d *dispatcher) reserve(id string) (_ *job, clusterHasRoom bool) {
+	if d == nil {
+		return nil, false
+	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.jobs[record.ID] = claims
-	j := &job{Executions: d.Executions, session: session, record: record}
-	j.acquired = func(err error) { d.acquired(record.ID, err) }
-	d.workers.Go(func() { d.ended(j, j.run(ctx)) })
+	if _, exists := d.jobs[id]; exists || d.stopped || len(d.jobs) >= maxJobs {
+		return nil, false
+	}
+	d.jobs[id] = false
+	d.workers.Add(1)
+	j := &job{Executions: d.Executions, id: id, session: d.replica.Session()}
+	j.acquired = func(err error) { d.acquired(id, err) }
+	// Before the record is read, so that the job misses nothing and need not read it again.
+	j.changed, j.unsubscribe = d.replica.Subscribe(endingTopic(id))
+	return j, time.Since(d.fullAt) > clusterFullWindow
+}
+
+// start runs a reserved job. claims says that it may need a new sandbox.
+func (d *dispatcher) start(j *job, record Record, claims bool) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.jobs[j.id], j.record = claims, record
+	go func() { d.ended(j, j.run(d.life)) }()
 }
 
 // acquired records how a job's request for a sandbox went.
@@ -154,10 +193,17 @@ func (d *dispatcher) ended(j *job, requeue error) {
 			`UPDATE pilotlight.executions SET owner = NULL, waiting_for = $3 WHERE id = $1 AND owner = $2`,
 			j.record.ID, j.session.ID, schema.Message(requeue.Error()))
 	}
+	d.forget(j, !j.record.Status.Ended())
+}
+
+// forget frees a job's place. isFree says that its execution may need another.
+func (d *dispatcher) forget(j *job, isFree bool) {
+	defer d.workers.Done()
+	j.unsubscribe()
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	delete(d.jobs, j.record.ID)
-	if requeue != nil || len(d.jobs) == maxJobs-1 {
+	delete(d.jobs, j.id)
+	if isFree || len(d.jobs) == maxJobs-1 {
 		d.replica.Wake("queue")
 	}
 }

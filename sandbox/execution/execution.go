@@ -8,9 +8,11 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"sync/atomic"
 	"time"
 
 	"github.com/google/uuid"
+	"github.com/jackc/pgx/v5/pgconn"
 	"golang.org/x/sync/semaphore"
 
 	"github.com/agentarea/pilotlight/config"
@@ -27,6 +29,8 @@ const (
 	pollInterval = 5 * time.Second
 	// outputMemory bounds the output that a replica holds on its way to S3.
 	outputMemory = 64 << 20
+	// foreignKeyViolation is the SQLSTATE.
+	foreignKeyViolation = "23503"
 )
 
 var (
@@ -52,6 +56,8 @@ type Executions struct {
 	files     *workspace.Store
 	settings  config.Sandboxes
 	memory    *semaphore.Weighted
+	// dispatcher is nil until Run.
+	dispatcher atomic.Pointer[dispatcher]
 }
 
 // New returns the executions. None runs here until Run.
@@ -85,17 +91,50 @@ func (e *Executions) Create(ctx context.Context, task workspace.Task, request Re
 			return Record{}, err
 		}
 	}
-	record, queued, err := schema.OneInTurn(ctx, e.db, "executions "+task.WorkspaceID, scanRecord, `
-		INSERT INTO pilotlight.executions (id, workspace_id, task_id, request, queue_expires_at, private_input)
-		SELECT $1, $2, $3, $4, now() + $5, $7
-		WHERE (SELECT count(*) FROM pilotlight.executions WHERE workspace_id = $2 AND completed_at IS NULL AND status = 'queued') < $6
-		RETURNING `+columns,
-		id, task.WorkspaceID, task.TaskID, storedRequest(request),
-		limits.QueueTimeout, limits.MaxQueuedPerWorkspace, encrypted)
+	// If it is the execution's turn at once, this replica runs it, and no dispatcher need hear of it.
+	d := e.dispatcher.Load()
+	j, mayClaim := d.reserve(id)
+	record, queued, err := e.insert(ctx, id, task, request, encrypted, j, mayClaim)
+	if record.owner != "" {
+		d.start(j, record, mayClaim)
+	} else if j != nil {
+		d.forget(j, queued || err != nil)
+	}
 	if err == nil && !queued {
 		err = fmt.Errorf("%w (%d); wait for some to start", ErrQueueFull, limits.MaxQueuedPerWorkspace)
 	}
 	return record, err
+}
+
+// insert stores an execution, unless the queue is full. If j is not nil, it gives the execution to j's session
+// where any schedule would take it first: it is its task's only one, and either the task has a sandbox,
+// or no execution is queued and the workspace is below its cap.
+func (e *Executions) insert(ctx context.Context, id string, task workspace.Task, request Request, encrypted []byte,
+	j *job, mayClaim bool,
+) (_ Record, queued bool, _ error) {
+	var owner *string
+	if j != nil {
+		owner = &j.session.ID
+	}
+	limits := e.settings.Executions
+	record, queued, err := schema.OneInTurn(ctx, e.db, "executions "+task.WorkspaceID, scanRecord, `
+		WITH open AS NOT MATERIALIZED (SELECT * FROM pilotlight.executions WHERE completed_at IS NULL)
+		INSERT INTO pilotlight.executions (id, workspace_id, task_id, request, queue_expires_at, private_input, owner)
+		SELECT $1, $2, $3, $4, now() + $5, $7, CASE
+			WHEN EXISTS (SELECT FROM open WHERE workspace_id = $2 AND task_id = $3) THEN NULL
+			WHEN EXISTS (SELECT FROM pilotlight.leases WHERE workspace_id = $2 AND task_id = $3) THEN $8
+			WHEN $9 AND NOT EXISTS (SELECT FROM open WHERE status = 'queued')
+				AND (SELECT count(*) FROM pilotlight.leases WHERE workspace_id = $2) < $10 THEN $8
+			END
+		WHERE (SELECT count(*) FROM open WHERE workspace_id = $2 AND status = 'queued') < $6
+		RETURNING `+columns,
+		id, task.WorkspaceID, task.TaskID, storedRequest(request), limits.QueueTimeout, limits.MaxQueuedPerWorkspace,
+		encrypted, owner, mayClaim, e.settings.Leases.MaxPerWorkspace)
+	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok && refusal.Code == foreignKeyViolation && j != nil {
+		// The other replicas have just taken this one for dead.
+		return e.insert(ctx, id, task, request, encrypted, nil, false)
+	}
+	return record, queued, err
 }
 
 // choose binds the task to what the request asks of its sandbox, if anything.
@@ -119,17 +158,22 @@ func (e *Executions) Get(ctx context.Context, id string) (Record, error) {
 	return record, err
 }
 
+// topic announces each new revision of an execution.
 func topic(id string) string { return "execution " + id }
+
+// endingTopic announces only that it has ended, or is to be killed.
+func endingTopic(id string) string { return "ending " + id }
 
 // Await returns an execution when it has ended, or as it is when ctx does.
 func (e *Executions) Await(ctx context.Context, id string) (Record, error) {
-	changed, stop := e.replica.Subscribe(topic(id))
+	changed, stop := e.replica.Subscribe(endingTopic(id))
 	defer stop()
 	for {
 		record, err := e.Get(ctx, id)
-		if err != nil || record.Status.Ended() || !clock.Await(ctx, pollInterval, changed) {
+		if err != nil || record.Status.Ended() || ctx.Err() != nil {
 			return record, err
 		}
+		clock.Await(ctx, pollInterval, changed)
 	}
 }
 

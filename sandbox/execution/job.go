@@ -33,9 +33,13 @@ var (
 // job takes one execution from whatever status it has to its end.
 type job struct {
 	*Executions
+	id       string
 	session  *replica.Session
 	record   Record
 	acquired func(error)
+	// changed is the subscription to the execution's endingTopic.
+	changed     <-chan struct{}
+	unsubscribe func()
 
 	hold *lease.Hold
 	// killed is closed when a caller has asked for the command to be ended.
@@ -64,7 +68,11 @@ func (j *job) run(ctx context.Context) (requeue error) {
 	defer watcher.Wait()
 	defer stop(nil)
 	j.killed = make(chan struct{})
-	watcher.Go(func() { j.watch(ctx, j.record.ID, stop) })
+	kill := sync.OnceFunc(func() { close(j.killed) })
+	if j.record.kill {
+		kill()
+	}
+	watcher.Go(func() { j.watch(ctx, stop, kill) })
 	defer func() {
 		switch {
 		case j.hold == nil:
@@ -91,6 +99,7 @@ func (j *job) run(ctx context.Context) (requeue error) {
 		return nil
 	}
 	j.finish(ctx, end)
+	stop(nil) // The watcher need not read what this job has written.
 	return nil
 }
 
@@ -121,12 +130,9 @@ func (j *job) finish(ctx context.Context, end ending) {
 }
 
 // watch stops the job when the execution is ended or taken by another, and passes on a forced cancel.
-func (j *job) watch(ctx context.Context, id string, stop context.CancelCauseFunc) {
-	changed, unsubscribe := j.replica.Subscribe(topic(id))
-	defer unsubscribe()
-	kill := sync.OnceFunc(func() { close(j.killed) })
-	for ok := true; ok; ok = clock.Await(ctx, pollInterval, changed) {
-		switch record, err := j.Get(ctx, id); {
+func (j *job) watch(ctx context.Context, stop context.CancelCauseFunc, kill func()) {
+	for clock.Await(ctx, pollInterval, j.changed) {
+		switch record, err := j.Get(ctx, j.id); {
 		case errors.Is(err, ErrNotFound), err == nil && record.Status.Ended():
 			stop(errEnded)
 		case err != nil:
@@ -175,12 +181,8 @@ func (j *job) prepare(ctx context.Context) (err error) {
 		if err != nil {
 			return err
 		}
-		if err = j.move(ctx, Claimed, setUpdated); err != nil {
-			return err
-		}
-		probedAt, restored := time.Now(), j.step(ctx, "restore")
-		err = retry(ctx, pullTimeout, func() error { return j.hold.Pull(ctx) })
-		restored(err)
+		probedAt := time.Now()
+		err = j.pull(ctx)
 		if err == nil && time.Since(probedAt) > probeTTL && j.hold.Terminating(ctx) != "" {
 			err = lease.ErrClosed
 		}
@@ -193,6 +195,19 @@ func (j *job) prepare(ctx context.Context) (err error) {
 		}
 		j.hold.Release()
 	}
+}
+
+// pull brings the sandbox's files up to date. The execution is Claimed only if that takes any work.
+func (j *job) pull(ctx context.Context) (err error) {
+	restored := j.step(ctx, "restore")
+	defer func() { restored(err) }()
+	if j.hold.IsCurrent(ctx) {
+		return nil
+	}
+	if err := j.move(ctx, Claimed, setUpdated); err != nil {
+		return err
+	}
+	return retry(ctx, pullTimeout, func() error { return j.hold.Pull(ctx) })
 }
 
 func (j *job) begin(ctx context.Context) error {

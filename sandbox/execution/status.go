@@ -8,7 +8,7 @@ type Status string
 const (
 	// Queued waits for its turn, or for its task's sandbox.
 	Queued Status = "queued"
-	// Claimed has a sandbox, whose files are being brought up to date.
+	// Claimed has a sandbox, whose files are being brought up to date. It is skipped if they are.
 	Claimed Status = "claimed"
 	// Running is recorded before the command is sent, so from here on it may have started.
 	Running Status = "running"
@@ -21,7 +21,7 @@ const (
 
 // next is the state machine. Nothing leads back, so no command is sent to two sandboxes.
 var next = map[Status][]Status{
-	Queued:  {Claimed, Failed, Cancelled},
+	Queued:  {Claimed, Running, Failed, Cancelled},
 	Claimed: {Running, Failed, Cancelled},
 	Running: {Completed, Failed, Cancelled},
 }

@@ -76,6 +76,9 @@ func (h *Hold) end(ctx context.Context, reason, lost string) error {
 
 // Replacement returns what no result has yet told the task about its earlier sandboxes, or nil.
 func (h *Hold) Replacement(ctx context.Context) (*Replacement, error) {
+	if h.nothingToReport {
+		return nil, nil
+	}
 	type end struct {
 		At           time.Time
 		Reason, Lost string

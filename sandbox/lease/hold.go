@@ -19,6 +19,10 @@ type Hold struct {
 	leases *Leases
 	holder string
 	stop   context.CancelFunc
+	// isNew says that the sandbox was claimed for this hold.
+	isNew bool
+	// nothingToReport says that there is no Replacement. None can arise while the lease lasts.
+	nothingToReport bool
 }
 
 // handle reaches a sandbox without holding it.

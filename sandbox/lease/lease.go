@@ -173,10 +173,16 @@ func (l *Leases) Locked(ctx context.Context, task workspace.Task, work func(cont
 
 func (l *Leases) create(ctx context.Context, task workspace.Task, by holder) (h *Hold, err error) {
 	err = l.Locked(ctx, task, func(ctx context.Context) error {
-		if h, err = l.attach(ctx, task, "", by); !errors.Is(err, ErrNone) {
-			return err
-		}
 		id, choice, err := l.reserve(ctx, task)
+		if errors.Is(err, ErrCap) {
+			// So it also seems if another request has given the task a sandbox meanwhile.
+			var unattached error
+			if h, unattached = l.attach(ctx, task, "", by); !errors.Is(unattached, ErrNone) {
+				return unattached
+			}
+			// That sandbox may be gone already, and have left its place.
+			id, choice, err = l.reserve(ctx, task)
+		}
 		if err != nil {
 			return err
 		}
@@ -197,6 +203,7 @@ func (l *Leases) create(ctx context.Context, task workspace.Task, by holder) (h 
 			return &LostError{wasDeleted}
 		}
 		h = l.newHold(sandbox, by.name)
+		h.isNew = true
 		return nil
 	})
 	return h, err

@@ -45,6 +45,22 @@ func (s *Store) Pull(ctx context.Context, pod protocol.Client, state State) (Sta
 	})
 }
 
+// IsCurrent reports that Pull would have nothing to do. It says no if it cannot tell.
+// It only reads S3, and may run beside any other call.
+func (s *Store) IsCurrent(ctx context.Context, task Task, state State) bool {
+	if state.Tree == "" || !s.installation.Upgraded() {
+		return false
+	}
+	t, err := s.openTree(task)
+	if err != nil {
+		return false
+	}
+	defer t.close()
+	c := &checkout{storedTree: t, state: state}
+	return c.peek(ctx) == nil && c.fence() == nil &&
+		c.head.Generation == state.TreeGeneration && c.head.Source.String() == state.Tree
+}
+
 // catchUp merges the head into the pod, and reports whether there was anything to merge.
 func (c *checkout) catchUp(ctx context.Context) (behind bool, err error) {
 	if err := c.fence(); err != nil {

@@ -2,10 +2,15 @@ package workspace
 
 import (
 	"context"
+	"sync"
+	"time"
 
 	"github.com/agentarea/pilotlight/activation/protocol"
 	"github.com/agentarea/pilotlight/sandbox/workspace/internal/format"
 )
+
+// slowScan is how long a scan runs before the head is read beside it. Most scans find nothing, and need no head.
+const slowScan = 10 * time.Millisecond
 
 // Commit makes the pod's source the next generation, merged with what others have committed meanwhile.
 // If the pod has changed nothing, S3 is not written. However it ends, S3 has the old generation or the new one.
@@ -26,7 +31,7 @@ func (c *checkout) commitSource(ctx context.Context, saving bool) (hasDependenci
 	err = untilUnchanged(func() error {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
-		head := c.readHeadAhead(ctx)
+		loadHead := c.loadBesideScan(ctx)
 		found, err := c.scanSource(ctx, false)
 		if err != nil {
 			return err
@@ -36,7 +41,7 @@ func (c *checkout) commitSource(ctx context.Context, saving bool) (hasDependenci
 		if len(found.entries) == 0 && found.exceeded == nil && (!found.full || c.baseIsEmpty()) && !mark {
 			return nil
 		}
-		if err := c.adopt(ctx, head()); err != nil {
+		if err := loadHead(); err != nil {
 			return err
 		}
 		if behind, err := c.catchUp(ctx); err != nil {
@@ -49,6 +54,17 @@ func (c *checkout) commitSource(ctx context.Context, saving bool) (hasDependenci
 		return c.commitScan(ctx, found, mark)
 	})
 	return hasDependencies, err
+}
+
+// loadBesideScan returns load, for after a scan. If that is slow, the head is read meanwhile, unless ctx has ended.
+func (c *checkout) loadBesideScan(ctx context.Context) func() error {
+	if c.state.TreeGeneration == 0 {
+		return func() error { return c.refresh(ctx) } // There is most likely no head, and load would come to this.
+	}
+	head := sync.OnceValue(func() headDocument { return c.readHead(ctx) })
+	timer := time.AfterFunc(slowScan, func() { head() })
+	context.AfterFunc(ctx, func() { timer.Stop() })
+	return func() error { return c.adopt(ctx, head()) }
 }
 
 // commitScan commits a pod that has caught up with the head. mark asks that the head say that the
