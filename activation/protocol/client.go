@@ -44,14 +44,25 @@ func NewTransport() *http.Transport {
 // Once it has succeeded it answers at once, and a nil image will do in either mode.
 // After the code Failed, or a broken transfer of layers, the pod is of no use.
 func (c Client) Activate(ctx context.Context, image *Image) (Runtime, error) {
+	return c.activate(ctx, ActivateRequest{Image: image})
+}
+
+// ActivateUnmeasured is Activate for a pod that will never be asked for its runtime.
+// It saves the pod from running each of the image's tools.
+func (c Client) ActivateUnmeasured(ctx context.Context, image *Image) error {
+	_, err := c.activate(ctx, ActivateRequest{Image: image, SkipMeasuring: true})
+	return err
+}
+
+func (c Client) activate(ctx context.Context, request ActivateRequest) (Runtime, error) {
 	c.Task = Task{}
 	var parts []part
-	if image != nil {
+	if image := request.Image; image != nil {
 		for _, layer := range image.Layers {
 			parts = append(parts, part{"layer " + layer.SHA256, layer.Size, func() (io.ReadCloser, error) { return layer.Open(ctx) }})
 		}
 	}
-	return call[Runtime](ctx, c, ActivateRoute, ActivateRequest{image}, parts...)
+	return call[Runtime](ctx, c, ActivateRoute, request, parts...)
 }
 
 // Assign binds the pod to the client's task, for good. Another task's is Unauthorized.

@@ -26,6 +26,8 @@ type Layer struct {
 // ActivateRequest is followed by the image's layers.
 type ActivateRequest struct {
 	Image *Image `json:"image,omitempty"`
+	// SkipMeasuring leaves the pod's Runtime empty for good, if this is the request that activates it.
+	SkipMeasuring bool `json:"skip_measuring,omitempty"`
 }
 
 // Runtime is measured in the root that commands run in. What the root lacks is empty.

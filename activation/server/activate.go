@@ -25,7 +25,7 @@ type sandbox struct {
 }
 
 func (s *server) activate(c call, request protocol.ActivateRequest) error {
-	ready, err := s.activateOnce(request.Image, c.content)
+	ready, err := s.activateOnce(request, c.content)
 	if err != nil {
 		return err
 	}
@@ -35,7 +35,8 @@ func (s *server) activate(c call, request protocol.ActivateRequest) error {
 	return c.answer(ready.runtime, nil)
 }
 
-func (s *server) activateOnce(image *protocol.Image, layers io.Reader) (*sandbox, error) {
+func (s *server) activateOnce(request protocol.ActivateRequest, layers io.Reader) (*sandbox, error) {
+	image := request.Image
 	if image != nil && s.mode != protocol.ChrootMode {
 		return nil, protocol.Errorf(protocol.Invalid, "image must be absent in image mode")
 	}
@@ -47,7 +48,7 @@ func (s *server) activateOnce(image *protocol.Image, layers io.Reader) (*sandbox
 	if image == nil && s.mode == protocol.ChrootMode {
 		return nil, protocol.Errorf(protocol.Conflict, "this pod is in chroot mode, and has not been given its image")
 	}
-	ready, err := s.prepare(image, layers)
+	ready, err := s.prepare(request, layers)
 	if err != nil {
 		s.failure = protocol.Errorf(protocol.Failed, "activation failed: %v", err)
 		return nil, s.failure
@@ -58,8 +59,8 @@ func (s *server) activateOnce(image *protocol.Image, layers io.Reader) (*sandbox
 }
 
 // prepare takes no context: a caller that hangs up finds the work done when it calls again.
-func (s *server) prepare(image *protocol.Image, layers io.Reader) (*sandbox, error) {
-	root := s.root
+func (s *server) prepare(request protocol.ActivateRequest, layers io.Reader) (*sandbox, error) {
+	image, root := request.Image, s.root
 	program, err := os.Executable()
 	if err != nil {
 		return nil, err
@@ -85,8 +86,10 @@ func (s *server) prepare(image *protocol.Image, layers io.Reader) (*sandbox, err
 	inUserHome := launcher
 	inUserHome.Env, inUserHome.Dir = processEnvironment(inherited, root), ready.userHome
 	ready.processes = live.NewTable(inUserHome, s.memory, filepath.Join(root, protocol.HomeDir))
-	if ready.runtime, err = inventory.Take(context.Background(), launcher); err != nil {
-		return nil, err
+	if !request.SkipMeasuring {
+		if ready.runtime, err = inventory.Take(context.Background(), launcher); err != nil {
+			return nil, err
+		}
 	}
 	if image != nil {
 		err = s.startEntrypoint(launcher, image)

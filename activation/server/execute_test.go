@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/agentarea/pilotlight/activation/activationtest"
 	"github.com/agentarea/pilotlight/activation/protocol"
 )
 
@@ -262,6 +263,18 @@ func TestTheRuntimeIsMeasured(t *testing.T) {
 	b.expect("id -u", strconv.Itoa(runtime.Supervisor.CommandUID))
 	b.expect(`echo ${BASH_VERSION%%(*}`, runtime.Tools["bash"])
 	b.expect(`tar --version | awk '{ print $NF; exit }'`, runtime.Tools["tar"])
+}
+
+func TestAPodThatIsNotMeasuredRunsCommands(t *testing.T) {
+	t.Parallel()
+	pod := activationtest.Start(t, activationtest.NewSigner(t), "pod-uid")
+	b := box{pod.Client(task), t, pod}
+	expectCode(t, "activating", b.ActivateUnmeasured(t.Context(), nil), "")
+	expectCode(t, "assigning", b.Assign(t.Context()), "")
+	b.expect("echo hello", "hello")
+	if runtime := ok(b.Activate(t.Context(), nil)); len(runtime.Tools) > 0 {
+		t.Errorf("it was measured: %+v", runtime)
+	}
 }
 
 func BenchmarkExecute(b *testing.B) {

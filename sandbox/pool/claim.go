@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -19,10 +20,10 @@ func (p *Pool) Claim(ctx context.Context, leaseID string, task protocol.Task) (p
 	if err := p.guard.Check(); err != nil {
 		return provider.Sandbox{}, fmt.Errorf("%w: %w", provider.ErrFull, err)
 	}
-	pod, err := p.claimWarm(ctx, leaseID, task)
+	pod, err := p.claimFirst(ctx, p.claimable(), leaseID, task)
 	if err == nil && pod == nil {
 		p.misses.Add(1)
-		pod, _, err = p.startCold(ctx, claimed(p.template, leaseID, task))
+		pod, err = p.claimCold(ctx, leaseID, task)
 	}
 	if err != nil {
 		return provider.Sandbox{}, err
@@ -32,10 +33,37 @@ func (p *Pool) Claim(ctx context.Context, leaseID string, task protocol.Task) (p
 	return sandbox, nil
 }
 
+// claimCold takes a pod that the refill is starting, which has a head start, or else starts one.
+func (p *Pool) claimCold(ctx context.Context, leaseID string, task protocol.Task) (*corev1.Pod, error) {
+	pod, err := p.claimFirst(ctx, p.starting(time.Now()), leaseID, task)
+	if err == nil && pod == nil {
+		pod, err = p.createCold(ctx, claimed(p.template, leaseID, task))
+	}
+	if err != nil {
+		return nil, err
+	}
+	p.cache.await(ctx, pod.Name, func(cached *corev1.Pod) bool { return cached == nil || !isWarm(cached) })
+	// Warm pods keep the runtime known, if there are any.
+	measure := p.runtime.known.Load() == nil || p.settings.Max == 0
+	pod, _, err = p.awaitCold(ctx, pod, measure)
+	return pod, err
+}
+
 // claimable returns the warm pods that are ready and of today's template, oldest first.
-func (p *Pool) claimable() []*corev1.Pod {
+func (p *Pool) claimable() []*corev1.Pod { return p.warmPods(isActivated) }
+
+// starting returns the warm pods that are as likely to start as a new one, oldest first.
+func (p *Pool) starting(now time.Time) []*corev1.Pod {
+	return p.warmPods(func(pod *corev1.Pod) bool {
+		young := now.Sub(pod.CreationTimestamp.Time) < replaceDelay
+		// In chroot mode the refill may be sending the image, which a claim would send again.
+		return isActivated(pod) || p.image == nil && young && pod.Spec.NodeName != "" && startBlocker(pod) == ""
+	})
+}
+
+func (p *Pool) warmPods(wanted func(*corev1.Pod) bool) []*corev1.Pod {
 	pods := slices.DeleteFunc(p.cache.list(), func(pod *corev1.Pod) bool {
-		return !isWarm(pod) || !isActivated(pod) || !p.current(pod) || endReason(pod) != "" || onDeadNode(pod)
+		return !isWarm(pod) || !wanted(pod) || !p.current(pod) || endReason(pod) != "" || onDeadNode(pod)
 	})
 	slices.SortFunc(pods, func(a, b *corev1.Pod) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
 	return pods
@@ -45,9 +73,10 @@ func (p *Pool) current(pod *corev1.Pod) bool {
 	return pod.Labels[templateLabel] == p.template.Labels[templateLabel]
 }
 
-// claimWarm returns nil if there is no warm pod to be had.
-func (p *Pool) claimWarm(ctx context.Context, leaseID string, task protocol.Task) (*corev1.Pod, error) {
-	for _, pod := range p.claimable() {
+// claimFirst returns nil if none of the warm pods is to be had.
+func (p *Pool) claimFirst(ctx context.Context, pods []*corev1.Pod, leaseID string, task protocol.Task,
+) (*corev1.Pod, error) {
+	for _, pod := range pods {
 		if _, taken := p.taken.LoadOrStore(pod.UID, nil); taken {
 			continue
 		}

@@ -79,7 +79,10 @@ func (p *Pool) size(now time.Time) int {
 }
 
 func (p *Pool) plan(pods []*corev1.Pod, now time.Time) (todo changes) {
-	var kept []*corev1.Pod
+	var (
+		kept []*corev1.Pod
+		cold int
+	)
 	for _, pod := range pods {
 		age := now.Sub(pod.CreationTimestamp.Time)
 		switch {
@@ -87,6 +90,9 @@ func (p *Pool) plan(pods []*corev1.Pod, now time.Time) (todo changes) {
 		case pod.Labels[labels.LeaseID] != "":
 			if p.needsEvictionPatch(pod) {
 				todo.patch = append(todo.patch, pod)
+			}
+			if pod.Status.Phase == corev1.PodPending && !isActivated(pod) && startBlocker(pod) == "" {
+				cold++
 			}
 		case !isWarm(pod):
 			// A pod for measuring the runtime, whose manager may have died.
@@ -115,7 +121,8 @@ func (p *Pool) plan(pods []*corev1.Pod, now time.Time) (todo changes) {
 		kept, todo.delete = kept[:size], append(todo.delete, kept[size:]...)
 	}
 	if p.guard.Check() == nil {
-		todo.create = size - len(kept)
+		// A node starts only so many pods at a time, and those that tasks are waiting for come first.
+		todo.create = max(size-len(kept)-cold, 0)
 	}
 	for _, pod := range kept {
 		if !isActivated(pod) && pod.Status.PodIP != "" && endReason(pod) == "" && startBlocker(pod) == "" {
@@ -157,7 +164,7 @@ func (p *Pool) deleteUnclaimed(ctx context.Context, pod *corev1.Pod) error {
 
 // warm activates a pod, so that a claim need not, and marks it as claimable.
 func (p *Pool) warm(ctx context.Context, name string) {
-	_, runtime, err := p.activate(ctx, name, startTimeout)
+	_, runtime, err := p.activate(ctx, name, startTimeout, true)
 	if err == nil {
 		if err = p.setMetadata(ctx, name, "annotations", labels.RuntimeImage, runtime.Image); err == nil {
 			p.cache.await(ctx, name, func(cached *corev1.Pod) bool { return cached == nil || isActivated(cached) })

@@ -70,7 +70,11 @@ func (p *Pool) measure(ctx context.Context) (provider.Runtime, error) {
 	}
 	pod := p.template.DeepCopy()
 	pod.Labels[labels.Status] = string(provider.Activating)
-	pod, runtime, err := p.startCold(ctx, pod)
+	var runtime provider.Runtime
+	pod, err := p.createCold(ctx, pod)
+	if err == nil {
+		pod, runtime, err = p.awaitCold(ctx, pod, true)
+	}
 	if err != nil {
 		c.failure, c.failedAt = err, time.Now()
 		return runtime, err

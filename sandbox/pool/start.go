@@ -28,6 +28,8 @@ const (
 	retryTimeout = 2 * time.Minute
 	// probeInterval spaces the calls to a pod that has an address, but does not listen yet.
 	probeInterval = 50 * time.Millisecond
+	// probeBackoff stretches that interval to this fraction of the wait so far.
+	probeBackoff = 40
 	// schedulingTimeout is how long a cold pod waits for a node when there is no pool to wait in its place.
 	schedulingTimeout = 20 * time.Second
 )
@@ -48,22 +50,24 @@ func (p *Pool) create(ctx context.Context, pod *corev1.Pod) (*corev1.Pod, error)
 	return pod, nil
 }
 
-// startCold makes a pod outside the pool, and activates it.
-func (p *Pool) startCold(ctx context.Context, pod *corev1.Pod) (_ *corev1.Pod, runtime provider.Runtime, _ error) {
+// createCold makes a pod outside the pool.
+func (p *Pool) createCold(ctx context.Context, pod *corev1.Pod) (*corev1.Pod, error) {
 	// A warm pod that waits for a node will get the next room, and tells a cluster autoscaler to make some.
 	waitsForNode := func(pod *corev1.Pod) bool { return isWarm(pod) && p.current(pod) && unschedulable(pod) }
 	if slices.ContainsFunc(p.cache.list(), waitsForNode) {
-		return nil, runtime, errNoRoom
+		return nil, errNoRoom
 	}
-	made, err := p.create(ctx, pod)
-	if err != nil {
-		return nil, runtime, err
-	}
+	return p.create(ctx, pod)
+}
+
+// awaitCold activates a pod that is outside the pool, or else deletes it. Without measure it learns no runtime.
+func (p *Pool) awaitCold(ctx context.Context, made *corev1.Pod, measure bool,
+) (pod *corev1.Pod, runtime provider.Runtime, err error) {
 	waitForNode := schedulingTimeout
 	if p.settings.Max > 0 {
 		waitForNode = 0
 	}
-	if pod, runtime, err = p.activate(ctx, made.Name, waitForNode); err == nil {
+	if pod, runtime, err = p.activate(ctx, made.Name, waitForNode, measure); err == nil {
 		if err = p.guard.Recheck(pod); err != nil {
 			// In an upgrade the webhook and the manager disagree for some seconds.
 			err = fmt.Errorf("%w: the new pod's attestation does not hold: %w", provider.ErrFull, err)
@@ -72,12 +76,14 @@ func (p *Pool) startCold(ctx context.Context, pod *corev1.Pod) (_ *corev1.Pod, r
 	if err != nil {
 		return nil, runtime, errors.Join(err, p.delete(ctx, made.Name, metav1.Preconditions{UID: &made.UID}))
 	}
-	p.runtime.known.Store(&runtime)
+	if measure {
+		p.runtime.known.Store(&runtime)
+	}
 	return pod, runtime, nil
 }
 
 // activate waits for a pod's service, and has it prepare the runtime. It waits for a node only as long as waitForNode.
-func (p *Pool) activate(ctx context.Context, name string, waitForNode time.Duration,
+func (p *Pool) activate(ctx context.Context, name string, waitForNode time.Duration, measure bool,
 ) (_ *corev1.Pod, none provider.Runtime, _ error) {
 	began := time.Now()
 	var failingSince time.Time
@@ -109,11 +115,12 @@ func (p *Pool) activate(ctx context.Context, name string, waitForNode time.Durat
 			return nil, none, errNoRoom
 		}
 		if pod.Status.PodIP != "" && retrying == "" {
-			runtime, err := p.activateService(ctx, pod)
+			runtime, err := p.activateService(ctx, pod, measure)
 			if failure, ok := errors.AsType[*net.OpError](err); !ok || failure.Op != "dial" {
 				return pod, runtime, err
 			}
-			pause = probeInterval
+			// In a burst pods start slowly and change often, and calling each at every change would slow them more.
+			changed, pause = nil, min(max(time.Since(began)/probeBackoff, probeInterval), resyncInterval)
 		}
 		if !clock.Await(ctx, pause, changed) {
 			return nil, none, context.Cause(ctx)
@@ -121,7 +128,8 @@ func (p *Pool) activate(ctx context.Context, name string, waitForNode time.Durat
 	}
 }
 
-func (p *Pool) activateService(ctx context.Context, pod *corev1.Pod) (runtime provider.Runtime, err error) {
+func (p *Pool) activateService(ctx context.Context, pod *corev1.Pod, measure bool,
+) (runtime provider.Runtime, err error) {
 	var image *protocol.Image
 	if p.image != nil {
 		if image, err = p.image(ctx); err != nil {
@@ -129,7 +137,12 @@ func (p *Pool) activateService(ctx context.Context, pod *corev1.Pod) (runtime pr
 			return runtime, errors.New("the sandbox cannot start: " + err.Error())
 		}
 	}
-	if runtime.Runtime, err = p.Client(describe(pod)).Activate(ctx, image); err != nil {
+	if client := p.Client(describe(pod)); measure {
+		runtime.Runtime, err = client.Activate(ctx, image)
+	} else {
+		err = client.ActivateUnmeasured(ctx, image)
+	}
+	if err != nil {
 		return runtime, fmt.Errorf("the sandbox cannot be activated: %w", err)
 	}
 	if image != nil {
