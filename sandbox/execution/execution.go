@@ -118,13 +118,14 @@ func (e *Executions) insert(ctx context.Context, id string, task workspace.Task,
 	}
 	limits := e.settings.Executions
 	record, queued, err := schema.OneInTurn(ctx, e.db, "executions "+task.WorkspaceID, scanRecord, `
-		WITH open AS NOT MATERIALIZED (SELECT * FROM pilotlight.executions WHERE completed_at IS NULL)
+		WITH open AS NOT MATERIALIZED (SELECT * FROM pilotlight.executions WHERE completed_at IS NULL),
+			leased AS NOT MATERIALIZED (`+lease.TasksQuery+`)
 		INSERT INTO pilotlight.executions (id, workspace_id, task_id, request, queue_expires_at, private_input, owner)
 		SELECT $1, $2, $3, $4, now() + $5, $7, CASE
 			WHEN EXISTS (SELECT FROM open WHERE workspace_id = $2 AND task_id = $3) THEN NULL
-			WHEN EXISTS (SELECT FROM pilotlight.leases WHERE workspace_id = $2 AND task_id = $3) THEN $8
+			WHEN EXISTS (SELECT FROM leased WHERE workspace_id = $2 AND task_id = $3) THEN $8
 			WHEN $9 AND NOT EXISTS (SELECT FROM open WHERE status = 'queued')
-				AND (SELECT count(*) FROM pilotlight.leases WHERE workspace_id = $2) < $10 THEN $8
+				AND (SELECT count(*) FROM leased WHERE workspace_id = $2) < $10 THEN $8
 			END
 		WHERE (SELECT count(*) FROM open WHERE workspace_id = $2 AND status = 'queued') < $6
 		RETURNING `+columns,

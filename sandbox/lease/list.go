@@ -52,10 +52,13 @@ func (l *Leases) get(ctx context.Context, id string) (_ Lease, found bool, _ err
 	return schema.One(ctx, l.db, l.scan, selectLeases+`id = $1`, id)
 }
 
+// TasksQuery selects the workspace_id and task_id of all that Tasks can return, for use within another statement.
+const TasksQuery = `SELECT workspace_id, task_id FROM pilotlight.leases`
+
 // Tasks returns the tasks of those workspaces that have a sandbox, or are claiming one.
 func (l *Leases) Tasks(ctx context.Context, workspaceIDs []string) ([]workspace.Task, error) {
 	return schema.All(ctx, l.db, pgx.RowToStructByPos[workspace.Task],
-		`SELECT workspace_id, task_id FROM pilotlight.leases WHERE workspace_id = ANY ($1)`, workspaceIDs)
+		TasksQuery+` WHERE workspace_id = ANY ($1)`, workspaceIDs)
 }
 
 // FullWorkspaces returns the ids of the workspaces that have as many sandboxes as they may.
