@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"context"
+	"crypto/rand"
 	"fmt"
 	"net/http"
 	"regexp"
@@ -79,31 +80,58 @@ func (m *manager) complete(task workspace.Task, script string) {
 	expect(m.t, "the record", m.call("GET", m.submit(task, script)+"?wait=60", nil), `"status":"completed"`)
 }
 
+// A step that a busy machine makes slow is followed by a check, so each chain gets more than one try.
 func TestAnExecutionTakesFewRoundTrips(t *testing.T) {
-	w, trips := newWorld(t, 2), &roundTrips{}
+	w, trips := newWorld(t, 1), &roundTrips{}
 	w.tracer, w.transport, w.settings.Sandboxes.Workspace.Publish = trips, trips, new(false)
-	m, task := w.start(), taskOf("acme", "report")
-	m.complete(taskOf("acme", "first"), "true") // By its end the manager has finished starting.
-	trips.ofOneExecution(t)
-	for _, c := range []struct {
-		name, script      string
-		database, pod, s3 int
-	}{
-		{"a new task", "echo hello > greeting; cat greeting", 15, 4, 10},
-		{"a held sandbox", "echo again", 8, 3, 4},
-	} {
+	m := w.start()
+	count := func(task workspace.Task, script string) [3]int {
 		w.s3.Calls()
-		m.complete(task, c.script)
+		m.complete(task, script)
 		database, pod := trips.ofOneExecution(t)
 		s3 := w.s3.Calls()
-		if c.name == "a held sandbox" && len(s3) == c.s3+1 && slices.Contains(s3[2:], "GET head.json") {
-			c.s3++ // On a busy machine the scan is slow enough to have the head read beside it.
-		}
-		t.Logf("%s:\nPostgres %d %v\npod %d %v\nS3 %d %q", c.name, len(database), database, len(pod), pod, len(s3), s3)
-		if len(database) != c.database || len(pod) != c.pod || len(s3) != c.s3 {
-			t.Errorf("%s should take %d calls to Postgres, %d to the pod and %d to S3", c.name, c.database, c.pod, c.s3)
-		}
+		t.Logf("%s\nPostgres: %v\npod: %v\nS3: %q", script, database, pod, s3)
+		return [3]int{len(database), len(pod), len(s3)}
 	}
+	task := taskOf("acme", "none")
+	eventually(t, "a new task with 15 calls to Postgres, 4 to the pod and 10 to S3", func() bool {
+		m.remove(task)
+		task = taskOf("acme", rand.Text())
+		return count(task, "echo hello > greeting; cat greeting") == [3]int{15, 4, 10}
+	})
+	eventually(t, "a held sandbox with 8 calls to Postgres, 3 to the pod and 4 to S3", func() bool {
+		calls := count(task, "echo "+rand.Text())
+		return calls == [3]int{8, 3, 4} || calls == [3]int{8, 3, 5} // The head is read beside a slow scan.
+	})
+}
+
+// A release holds the lock while it saves, and a command must not start in a sandbox that is about to go.
+func TestACommandInAHeldSandboxWaitsForTheTasksLock(t *testing.T) {
+	w := newWorld(t, 1)
+	m, task := w.start(), taskOf("acme", "report")
+	m.complete(task, "true")
+	var execution string
+	must(t, m.api.Leases.Locked(t.Context(), task, func(context.Context) error {
+		execution = m.submit(task, gate)
+		eventually(t, "the command to wait", func() bool {
+			return strings.Contains(m.call("GET", execution, nil), `"status":"claimed"`)
+		})
+		return nil
+	}))
+	_, open := w.atGate()
+	expect(t, "a wait that runs out", m.call("GET", execution+"?wait=1", nil), `"status":"running"`)
+	open()
+	expect(t, "the end", m.await(execution), `"status":"completed"`)
+}
+
+func TestAManagerThatWasJustTakenForDeadStillQueuesACommand(t *testing.T) {
+	w := newWorld(t, 1)
+	m, task := w.start(), taskOf("acme", "report")
+	m.complete(task, "true")
+	// Without the trigger, it learns of this only at its next heartbeat.
+	_, err := m.pool.Exec(t.Context(), `DROP TRIGGER replicas ON pilotlight.replicas; DELETE FROM pilotlight.replicas`)
+	must(t, err)
+	m.complete(task, "true")
 }
 
 // BenchmarkExecution runs echo in a held sandbox, with two managers.

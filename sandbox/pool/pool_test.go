@@ -127,7 +127,7 @@ func TestThePlanBringsThePoolToItsSize(t *testing.T) {
 		{"stale", []*corev1.Pod{warmPod("a", 0, outdated), warmPod("unattested", time.Hour)}, nil, "create 2 delete [a unattested] warm []"},
 		{"on probation", []*corev1.Pod{warmPod("a", 0, crashed), warmPod("unattested", 0)}, nil, "create 0 delete [] warm []"},
 		{"a burst", nil, []time.Duration{65 * time.Second, 62 * time.Second, time.Minute, 0}, "create 3 delete [] warm []"},
-		{"a task waits for its pod", []*corev1.Pod{warmPod("a", 0, starting, leased, pending)}, nil, "create 1 delete [] warm []"},
+		{"a miss", []*corev1.Pod{warmPod("a", 0, starting, leased, pending)}, nil, "create 1 delete [] warm []"},
 		{"beyond the maximum", nil, make([]time.Duration, 9), "create 4 delete [] warm []"},
 		{
 			"demand has passed",
