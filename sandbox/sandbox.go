@@ -101,7 +101,7 @@ func Start(ctx context.Context, log *slog.Logger, t telemetry.Telemetry, pool *p
 		Keys: keyStore, Settings: settings.Sandboxes, Life: life,
 	}
 	s.api.Storage.Kept = s.live.Has
-	s.e2b = e2b.Server{Log: log, Sandboxes: s.live, Live: s.live, Settings: settings.Sandboxes}
+	s.e2b = e2b.Server{Log: log, Sandboxes: s.live, Live: s.live, Settings: settings.Sandboxes, Stopping: ctx.Done()}
 	return s, nil
 }
 

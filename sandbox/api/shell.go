@@ -97,6 +97,10 @@ func passInput(
 }
 
 func passOutput(ctx context.Context, session socketSession, output *protocol.ProcessStream) (exitCode int, err error) {
+	// A write whose context ends closes the socket, before the last message could say why. So it gets time to finish.
+	writing, stopWriting := context.WithCancel(context.WithoutCancel(ctx))
+	defer stopWriting()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(hangUpTimeout, stopWriting) })()
 	for err == nil {
 		var event protocol.ProcessEvent
 		event, err = output.Next()
@@ -106,9 +110,9 @@ func passOutput(ctx context.Context, session socketSession, output *protocol.Pro
 		case event.End != nil:
 			return event.End.ExitCode, nil
 		case event.Stream == protocol.Stderr:
-			err = session.SendControl(ctx, sandboxsocket.Control{Stderr: event.Data})
+			err = session.SendControl(writing, sandboxsocket.Control{Stderr: event.Data})
 		case err == nil:
-			err = session.SendData(ctx, event.Data)
+			err = session.SendData(writing, event.Data)
 		}
 	}
 	return 0, err

@@ -6,6 +6,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/agentarea/pilotlight/sandbox/lease"
 	"github.com/agentarea/pilotlight/sandbox/provider"
 	"github.com/agentarea/pilotlight/sandbox/schema"
 )
@@ -14,9 +15,7 @@ import (
 // provider.ErrFull if the schedule would give the next sandbox to an execution, and not to that request's workspace.
 func (e *Executions) CheckTurn(ctx context.Context, workspaceID string) error {
 	behind, _, err := schema.One(ctx, e.db, pgx.RowTo[bool], `
-		WITH held AS NOT MATERIALIZED (
-			SELECT workspace_id, task_id FROM pilotlight.leases WHERE sandbox IS NOT NULL
-		), waiting AS (
+		WITH held AS NOT MATERIALIZED (`+lease.ClaimedQuery+`), waiting AS (
 			SELECT workspace_id, waiting_for FROM pilotlight.executions e
 			WHERE completed_at IS NULL AND status = 'queued'
 				AND NOT EXISTS (SELECT FROM held WHERE (workspace_id, task_id) = (e.workspace_id, e.task_id))

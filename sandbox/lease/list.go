@@ -55,6 +55,9 @@ func (l *Leases) get(ctx context.Context, id string) (_ Lease, found bool, _ err
 // TasksQuery selects the workspace_id and task_id of all that Tasks can return, for use within another statement.
 const TasksQuery = `SELECT workspace_id, task_id FROM pilotlight.leases`
 
+// ClaimedQuery is TasksQuery without the tasks that are still claiming their sandbox.
+const ClaimedQuery = TasksQuery + ` WHERE sandbox IS NOT NULL`
+
 // Tasks returns the tasks of those workspaces that have a sandbox, or are claiming one.
 func (l *Leases) Tasks(ctx context.Context, workspaceIDs []string) ([]workspace.Task, error) {
 	return schema.All(ctx, l.db, pgx.RowToStructByPos[workspace.Task],

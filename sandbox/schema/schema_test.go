@@ -12,7 +12,10 @@ import (
 func TestAPackageUsesOnlyItsOwnTables(t *testing.T) {
 	table := regexp.MustCompile(`(?:FROM|INTO|UPDATE|JOIN|USING)\s+pilotlight\.(\w+)`)
 	for pkg, want := range map[string]string{
-		"execution": "executions", "lease": "ended_leases holds leases usage_sandboxes", "replica": "locks replicas",
+		"execution": "executions", "replica": "locks replicas",
+		// Leases and live sandboxes refer to each other, and a task's template needs the task's row.
+		"lease":         "ended_leases holds leases live_sandboxes stored_tasks task_templates usage_sandboxes",
+		"internal/live": "leases live_sandboxes",
 	} {
 		files, _ := filepath.Glob(filepath.Join("..", pkg, "*.go")) // The pattern is well formed.
 		var used []string

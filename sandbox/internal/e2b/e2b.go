@@ -17,6 +17,8 @@ type Server struct {
 	// Live is Sandboxes with all its methods, for the control plane.
 	Live     *live.Sandboxes
 	Settings config.Sandboxes
+	// Stopping is closed when the manager begins to stop.
+	Stopping <-chan struct{}
 
 	streams, connections quota
 	signatures           signatureGuard

@@ -122,9 +122,12 @@ func (s *Server) serveInSandbox(w http.ResponseWriter, r *http.Request, id strin
 		s.refuseUnavailable(w, r, id, err)
 		return
 	}
-	ctx, cancel := context.WithCancel(context.WithValue(r.Context(), sandboxKey{}, sandbox))
-	defer cancel()
-	defer context.AfterFunc(sandbox.Gone, cancel)()
+	ctx, end := context.WithCancelCause(context.WithValue(r.Context(), sandboxKey{}, sandbox))
+	defer end(nil)
+	defer context.AfterFunc(sandbox.Gone, func() { end(nil) })()
+	if isEndless(r) {
+		defer s.endAtStop(w, end)()
+	}
 	next.ServeHTTP(w, r.WithContext(ctx))
 }
 

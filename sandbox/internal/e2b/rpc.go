@@ -195,6 +195,9 @@ func rpcError(ctx context.Context, err error) error {
 		}
 		return connect.NewError(connect.CodeUnavailable, errors.New(message))
 	}
+	if errors.Is(context.Cause(ctx), errStopping) {
+		return connect.NewError(connect.CodeUnavailable, errStopping)
+	}
 	if coded, ok := errors.AsType[*connect.Error](err); ok {
 		return coded
 	}
