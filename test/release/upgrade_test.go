@@ -75,6 +75,8 @@ func TestTheFirstReleaseUpgradesWithNothingLost(t *testing.T) {
 	instances.expectWayBack(t, stack)
 	instances.expectTokensHold(t, stack)
 	instances.expectTeamsEndpoint(t, stack)
+	instances.expectHibernation(t, stack)
+	expectE2B(t, stack)
 }
 
 // buildFirstRelease pushes its images as its own manual says, and returns its chart and the values that name them.
