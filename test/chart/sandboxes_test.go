@@ -81,7 +81,7 @@ func TestBadValuesForTemplatesAndTheListenerAreNamed(t *testing.T) {
 	t.Parallel()
 	for content, want := range map[string]string{
 		`sandboxes: {templates: {base: {image: a}}}`:                        "cannot have base",
-		`sandboxes: {templates: {web: {online: false}}}`:                   "online",
+		`sandboxes: {templates: {web: {online: false}}}`:                    "online",
 		`sandboxes: {listener: {ingress: {enabled: true}}}`:                 "sandboxes.listener.domain is required",
 		`sandboxes: {listener: {enabled: false, ingress: {enabled: true}}}`: "need sandboxes.listener.enabled",
 
