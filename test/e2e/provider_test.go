@@ -74,7 +74,7 @@ func TestTheManagerRunsTasksOnOpenSandboxOnlyOnceItIsAttested(t *testing.T) {
 	must(t, err)
 	server := opensandboxtest.StartOn(t, listener)
 	server.SetFaults(opensandboxtest.Faults{NoGVisor: true})
-	stack.Upgrade(t, "--set=sandboxes.provider=opensandbox,isolation.sandboxes.internet=true",
+	stack.Upgrade(t, "--set=sandboxes.provider=opensandbox,sandboxes.templates=null,isolation.sandboxes.internet=true",
 		"--set=sandboxes.opensandbox.allowInsecure=true,sandboxes.opensandbox.url="+server.URL+",sandboxes.opensandbox.apiKey="+opensandboxtest.APIKey)
 
 	const reason = "gVisor is required, but the sandbox's kernel is"
