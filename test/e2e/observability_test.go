@@ -228,7 +228,7 @@ func checkExecutionTraces(t *testing.T, collector *harness.Collector, task *harn
 		equal(t, "the execution's task", span.Parent.Attributes["pilotlight.task"], task.ID)
 	}
 
-	// Either manager may run an execution. Both are asked, until one runs the other's.
+	// Either manager may run an execution that has waited behind another. Both are asked, until one runs the other's.
 	direct := &http.Client{Transport: &http.Transport{DialContext: stack.DialContext, DisableKeepAlives: true}}
 	trace, parent = harness.NewTrace()
 	eventually(t, "an execution on another replica", func() error {
@@ -237,6 +237,7 @@ func checkExecutionTraces(t *testing.T, collector *harness.Collector, task *harn
 				return nil
 			}
 		}
+		queue := []string{task.Start("sleep 1")}
 		for _, manager := range targets {
 			if manager.Labels["container"] == "manager" {
 				host, _, _ := strings.Cut(manager.Addresses[0], ":")
@@ -247,9 +248,10 @@ func checkExecutionTraces(t *testing.T, collector *harness.Collector, task *harn
 				must(t, err)
 				var record harness.Execution
 				must(t, errors.Join(json.NewDecoder(answer.Body).Decode(&record), answer.Body.Close()))
-				task.AwaitStatus(record.ID, "completed")
+				queue = append(queue, record.ID)
 			}
 		}
+		task.AwaitStatus(queue[len(queue)-1], "completed")
 		return errors.New("each ran where it was taken")
 	})
 }
