@@ -58,6 +58,7 @@ func TestTwoInstancesTakeTurnsOnOnePodAndKeepAllElse(t *testing.T) {
 	call("write", object{"path": "/data/note", "text": "kept"})
 	keeper.AwaitCatalog()
 	pinned := keeper.Get().PinnedImage
+	keeper.AwaitCatalog() // Without one, a list would restore it.
 
 	// The create is refused until the keeper's pod is idle, and then takes its place.
 	second := request(server)
@@ -69,6 +70,7 @@ func TestTwoInstancesTakeTurnsOnOnePodAndKeepAllElse(t *testing.T) {
 	})
 	other := stack.CreateFrom(t, second)
 	other.Echo()
+	other.AwaitCatalog() // Reading it keeps the pod busy.
 	third := stack.API(t, http.MethodPost, "/instances", request(server)).Expect(t, http.StatusTooManyRequests)
 	contains(t, "the refusal of a third", third.Body, "limit of 2 instances")
 
