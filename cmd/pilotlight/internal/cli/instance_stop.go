@@ -15,15 +15,7 @@ func (a *app) instanceStop() *cobra.Command {
 	return &cobra.Command{
 		Use: "stop NAME...", Short: "Remove instances' pods until their next call, and keep all else",
 		Args: takes(1, many), ValidArgsFunction: a.completeInstances,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			api, named, err := a.instances(cmd.Context(), args)
-			if err != nil {
-				return err
-			}
-			return a.changeEach(cmd.Context(), changesTo(named), func(n int) (string, error) {
-				return "stopped", api.Stop(cmd.Context(), named[n].ID)
-			})
-		},
+		RunE: a.changeNamed("stopped", (*client.Client).Stop),
 	}
 }
 
@@ -31,15 +23,22 @@ func (a *app) instanceHibernate() *cobra.Command {
 	return &cobra.Command{
 		Use: "hibernate NAME...", Short: "Remove instances' Knative Services, while their tools are still listed",
 		Args: takes(1, many), ValidArgsFunction: a.completeInstances,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			api, named, err := a.instances(cmd.Context(), args)
-			if err != nil {
-				return err
-			}
-			return a.changeEach(cmd.Context(), changesTo(named), func(n int) (string, error) {
-				return "hibernated", api.Hibernate(cmd.Context(), named[n].ID)
-			})
-		},
+		RunE: a.changeNamed("hibernated", (*client.Client).Hibernate),
+	}
+}
+
+// changeNamed returns a command that makes one change to each instance that its arguments name.
+func (a *app) changeNamed(
+	result string, apply func(api *client.Client, ctx context.Context, id string) error,
+) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		api, named, err := a.instances(cmd.Context(), args)
+		if err != nil {
+			return err
+		}
+		return a.changeEach(cmd.Context(), changesTo(named), func(n int) (string, error) {
+			return result, apply(api, cmd.Context(), named[n].ID)
+		})
 	}
 }
 
