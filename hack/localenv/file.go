@@ -8,7 +8,7 @@ import (
 	"strings"
 )
 
-// Write saves variables as a file for a shell to source. bin is put first on that shell's PATH.
+// Write saves variables as a file for a shell to source. bin, one folder or a list, is put first on that shell's PATH.
 func Write(path, bin string, vars map[string]string) error {
 	var content strings.Builder
 	fmt.Fprintf(&content, "export PATH=%s:\"$PATH\"\n", quote(bin))

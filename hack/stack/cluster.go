@@ -207,7 +207,7 @@ func (s *Stack) writeEnv(c *cluster) (err error) {
 		}
 		vars[name] = *secret
 	}
-	return localenv.Write(s.layout.Env(), c.kube.Bin, vars)
+	return localenv.Write(s.layout.Env(), s.binDir()+":"+c.kube.Bin, vars)
 }
 
 // secret returns a random value that stays the same for the life of the cluster.
