@@ -11,6 +11,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -77,9 +78,11 @@ func TestChaos(t *testing.T) {
 		r.during(history.Upgrade, clients, func() { r.upgrade(size.overstay) })
 		// The upgrade has just made the gateways, so their peak memory is of this run alone.
 		r.makeNoise(size.largeAnswers, clients[:len(r.standing)])
-		clients = append(clients, hibernator) // Not before: in an upgrade no room is made.
+		live := r.beginLiveSandbox()
+		clients = append(clients, hibernator, live.writer()) // Not before: in an upgrade no room is made.
 		r.during(history.Faults, clients, func() { r.inflict(size.faults) })
 		r.awaitHealth(clients)
+		live.finish()
 		r.readBack()
 		r.removeInstances()
 		if !testing.Short() {
@@ -91,15 +94,13 @@ func TestChaos(t *testing.T) {
 		return
 	}
 	for _, check := range history.Checks {
-		t.Run(check.Name, func(t *testing.T) {
-			const shown = 20
-			if breaches := check.Breaches(h); len(breaches) > 0 {
-				for _, breach := range breaches[:min(len(breaches), shown)] {
-					fmt.Fprintln(t.Output(), breach)
-				}
-				t.Errorf("breaches: %d", len(breaches))
-			}
-		})
+		const shown = 20
+		if breaches := check.Breaches(h); len(breaches) > 0 {
+			some := strings.Join(breaches[:min(len(breaches), shown)], "\n")
+			t.Errorf("FAIL: %s, with %d breaches:\n%s", check.Name, len(breaches), some)
+		} else {
+			t.Logf("holds: %s", check.Name)
+		}
 	}
 }
 
@@ -133,6 +134,7 @@ func summarize(t *testing.T, h *history.History, file string) {
 			m.Resident>>20, m.InSockets>>20, m.Limit>>20)
 	}
 	calls("calls in the faults", func(c history.Call) bool { return c.Phase.Faulty() })
+	calls("of them, E2B's", func(c history.Call) bool { return c.Kind == history.LiveCommand })
 	row("acknowledged writes", "%d of instances, %d of files", h.Instances.Acknowledged(), h.Files.Acknowledged())
 	row("commands", "%d sent, %d run", len(h.Commands), len(h.Runs))
 	row("tenant pods", "%d", len(pods))

@@ -21,6 +21,7 @@ var warmPods = selection{harness.SandboxNamespace, labels.Status + "=waiting"}
 // awaitHealth waits for every sign of health, well past the limit, so that a failure says by how much it was missed.
 func (r *run) awaitHealth(clients []client) {
 	r.phase = history.Recovery
+	defer func() { r.phase = history.Between }()
 	r.logf("%s", r.phase)
 	ctx, cancel := context.WithTimeout(r.t.Context(), 2*history.HealthLimit)
 	defer cancel()

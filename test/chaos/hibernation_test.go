@@ -42,6 +42,7 @@ func (r *run) hibernator() client {
 	var sharers []*sharer
 	for _, spec := range []object{withVolume, plain, plain} {
 		s := &sharer{instance: r.newInstance(crowdedWorkspace, spec)}
+		// The third is refused until one of the others has been idle for a moment.
 		harness.Eventually(r.t, "room for an instance", func() error { return r.create(s.instance) })
 		harness.Eventually(r.t, "it to answer", func() error { return r.serves(r.t.Context(), s.instance) })
 		r.t.Cleanup(s.hangUp)

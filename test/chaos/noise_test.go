@@ -44,7 +44,6 @@ var errRefused = errors.New("told to try again")
 // makeNoise has one workspace stream that many large answers at once, while another floods notifications.
 // The standing instances, which are in other workspaces, are called all the while.
 func (r *run) makeNoise(answers int, callers []client) {
-	r.phase = history.Noise
 	large, flood := r.noisyInstance(largeWorkspace), r.noisyInstance(floodWorkspace)
 	r.record(func(h *history.History) { h.Noise.Answers = answers })
 	r.during(history.Noise, callers, func() {

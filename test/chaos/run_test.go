@@ -65,6 +65,7 @@ func newRun(t *testing.T, stack *harness.Stack, h *history.History) *run {
 	h.Files = history.Ledger{Writes: map[string][]history.Write{}, Found: map[string]string{}}
 	h.Commands = map[string]history.Outcome{}
 	r := &run{t: t, stack: stack, began: time.Now(), history: h, http: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 16}}}
+	r.phase = history.Between
 	t.Cleanup(r.http.CloseIdleConnections)
 	return r
 }
@@ -127,6 +128,7 @@ func (r *run) setUp() []client {
 // during keeps the clients busy while work runs, and waits for their last calls.
 func (r *run) during(phase history.Phase, clients []client, work func()) {
 	r.phase = phase
+	defer func() { r.phase = history.Between }()
 	r.logf("%s", phase)
 	ctx, stop := context.WithCancel(r.t.Context())
 	var busy sync.WaitGroup

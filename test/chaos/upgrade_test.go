@@ -58,7 +58,7 @@ func (r *run) upgrade(overstay time.Duration) {
 	}
 	rollout, oldRevision := history.Rollout{Before: r.podNames(nil)}, revision()
 	queued, synchronous := r.beginLongCalls(ctx, &calls, overstay)
-	finishLiveProcess := r.beginLiveProcess()
+	live := r.beginLiveSandbox()
 
 	rollout.Began = r.now()
 	r.logf("helm upgrade")
@@ -77,7 +77,7 @@ func (r *run) upgrade(overstay time.Duration) {
 	synchronous.open()
 	awaitOld("gone", nil)
 	queued.open()
-	finishLiveProcess()
+	live.finish()
 	harness.Eventually(t, "a command instance to get the new bridge", func() error {
 		if revision() == oldRevision {
 			return fmt.Errorf("it is still at %s", oldRevision)

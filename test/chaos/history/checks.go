@@ -25,6 +25,7 @@ var Checks = []Check{
 	{"the upgrade failed no call", upgradeFailures},
 	{"every edge call succeeded", edgeFailures},
 	{"hibernation failed no call", hibernationFailures},
+	{"a live process outlived the faults", liveFailures},
 	{"the noise got through", noiseHappened},
 	{"the noise failed no call of another workspace", bystanderFailures},
 	{"no gateway passed half its memory limit", greedyGateways},
@@ -52,7 +53,7 @@ func happened(h *History) []string {
 		}
 	}
 	// An outage of S3 may last as long as the faults, so these need only have been tried.
-	for _, kind := range []Kind{Tool, Register, Command} {
+	for _, kind := range []Kind{Tool, Register, Command, LiveCommand} {
 		if succeeded, failed := h.Count(func(c Call) bool { return c.Kind == kind && c.Phase == Faults }); succeeded+failed == 0 {
 			b.addf("no %s was made during the faults", kind)
 		}
@@ -121,6 +122,15 @@ func hibernationFailures(h *History) []string {
 	b := h.failures(func(c Call) bool { return c.Phase == Hibernation })
 	if h.Evictions == 0 {
 		b.addf("no instance was hibernated to make room for another")
+	}
+	return b
+}
+
+func liveFailures(h *History) []string {
+	afterFaults := func(c Call) bool { return c.Kind == LiveProcess && c.Phase == Between }
+	b := h.failures(afterFaults)
+	if succeeded, failed := h.Count(afterFaults); succeeded+failed == 0 {
+		b.addf("nobody looked for it")
 	}
 	return b
 }

@@ -37,6 +37,8 @@ func sound() *History {
 	h.Noise.Gateways = []Memory{{Pod: "new", Limit: 1000, Resident: 400, InSockets: 100}}
 	h.Calls = append(h.Calls, Call{Phase: Noise, Kind: LargeAnswer}, Call{Phase: Noise, Kind: Tool},
 		Call{Phase: Noise, Kind: Flood}, Call{Phase: Noise, Kind: Flood, Error: "cut off"})
+	h.Calls = append(h.Calls, Call{Phase: Between, Kind: Register, Error: "503"},
+		Call{Phase: Between, Kind: LiveProcess}, Call{Phase: Faults, Kind: LiveCommand})
 	h.Calls = append(h.Calls, Call{Phase: ScaleDown, Kind: Edge},
 		Call{Phase: Faults, Kind: Tool}, Call{Phase: Faults, Kind: Register}, Call{Phase: Faults, Kind: Command, Error: "502"})
 	for _, target := range schedule.Targets {
@@ -97,6 +99,10 @@ func TestEachFlawBreaksItsCheckAndNoOther(t *testing.T) {
 		"hibernation failed no call": {
 			"one failed":  add(Call{Phase: Hibernation, Kind: Restore, Error: "503"}),
 			"no eviction": func(h *History) { h.Evictions = 0 },
+		},
+		"a live process outlived the faults": {
+			"it has ended":   add(Call{Phase: Between, Kind: LiveProcess, Error: "no such process"}),
+			"not looked for": drop(Between, LiveProcess),
 		},
 		"the noise got through": {
 			"an answer was cut off": add(Call{Phase: Noise, Kind: LargeAnswer, Error: "EOF"}),

@@ -12,6 +12,8 @@ import (
 type Phase string
 
 const (
+	// Between is while the run prepares a phase, or reads back after the last. Its clients may try again.
+	Between   Phase = "between phases"
 	ScaleDown Phase = "scale-down"
 	// Hibernation is while three instances take turns on two pods.
 	Hibernation Phase = "hibernation"
@@ -49,8 +51,10 @@ const (
 	LongTool    Kind = "long tool call"
 	LongCommand Kind = "long command"
 	LongExecute Kind = "long synchronous command"
-	// LiveProcess reconnects, once every manager has been replaced, to a process that E2B's SDK started before.
+	// LiveProcess reconnects, after the upgrade and after the faults, to a process that E2B's SDK started before.
+	// It also reads back the file of each LiveCommand that succeeded.
 	LiveProcess Kind = "live process"
+	LiveCommand Kind = "live command"
 )
 
 // History is all that a run did and saw. Its times count from the start of the run.
