@@ -53,7 +53,7 @@ func (h *Hibernation) settings() []setting {
 		{
 			names: names("MAX_KNATIVE_SERVICES"),
 			doc: "Above this many Knative Services, the sleeping instances that were unused for longest are " +
-				"[hibernated](hibernation.md). 0 is no budget. Unset, it is " + strconv.Itoa(DefaultMaxServices) +
+				"[hibernated](../hibernation.md). 0 is no budget. Unset, it is " + strconv.Itoa(DefaultMaxServices) +
 				", or 0 in an installation that began with the first release.",
 			parse: func(value string) (err error) {
 				h.Chosen = true

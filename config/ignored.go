@@ -33,7 +33,7 @@ func replacements() []replacement {
 		{names("INFISICAL_TOKEN_PATH"), "INFISICAL_TOKEN, or INFISICAL_CLIENT_ID and INFISICAL_CLIENT_SECRET"},
 		{names("HTTP_ALLOW_PRIVATE", "HTTP_PRIVATE_ALLOWLIST"), "EGRESS_ALLOW"},
 		{names("KUBERNETES_", "K8S_", "MCP_", "SANDBOX_", "SBX_", "CONTAINER_", "SECRET_MANAGER_", "CORS_", "CORE_API_URL", "SERVER_READ_", "SERVER_WRITE_"),
-			"nothing; docs/settings.md lists the settings"},
+			"nothing; docs/reference/settings.md lists the settings"},
 	}
 }
 

@@ -136,7 +136,7 @@ func (i *Instances) parsePod(value string) error {
 		ImagePullSecrets []corev1.LocalObjectReference `json:"imagePullSecrets"`
 	}
 	if err := yaml.UnmarshalStrict([]byte(value), &pod); err != nil {
-		return fmt.Errorf("is not JSON or YAML with the fields that docs/settings.md lists: %q", err.Error())
+		return fmt.Errorf("is not JSON or YAML with the fields in docs/reference/settings.md: %q", err.Error())
 	}
 	i.Placement, i.PodLabels, i.PodAnnotations = pod.Placement, pod.Labels, pod.Annotations
 	for _, secret := range pod.ImagePullSecrets {

@@ -12,7 +12,7 @@ func loginSettings(l *login.Settings) []setting {
 	return []setting{
 		{
 			names: names("OIDC_ISSUER"), parse: into(&l.Issuer, issuer),
-			doc: "The provider whose access tokens are accepted, exactly as in their `iss`. See [login.md](login.md).",
+			doc: "The provider whose access tokens are accepted, exactly as in their `iss`.",
 		},
 		{
 			names: names("OIDC_AUDIENCES"), parse: into(&l.Audiences, list(text)),

@@ -1,27 +1,12 @@
 package config
 
 import (
-	"flag"
-	"fmt"
-	"os"
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/agentarea/pilotlight/test/reference"
 )
-
-var update = flag.Bool("update", false, "rewrite docs/settings.md")
-
-const referenceIntro = `# Settings
-
-Each program reads its environment once, at start, and names every bad setting in one line. The chart sets these from its
-values; ` + "`<component>.env`" + ` sets any by name. Where a row has several names, the first one set wins. A duration is
-` + "`90s`, `10m`" + ` or a number of seconds. The bridge's settings are in [bridge.md](bridge.md).
-
-` + "`go test ./config -update`" + ` writes this page from ` + "`config/`" + `.
-
-| Setting | Default | Read by | Meaning |
-|---|---|---|---|
-`
 
 func TestTheReferenceListsEverySetting(t *testing.T) {
 	empty := func(string) string { return "" }
@@ -45,7 +30,7 @@ func TestTheReferenceListsEverySetting(t *testing.T) {
 			}
 		}
 	}
-	page := referenceIntro
+	page := reference.Header("Setting", "Default", "Read by", "Meaning")
 	for _, s := range all {
 		fallback := ""
 		if s.required {
@@ -53,16 +38,8 @@ func TestTheReferenceListsEverySetting(t *testing.T) {
 		} else if s.fallback != "" {
 			fallback = "`" + s.fallback + "`"
 		}
-		page += fmt.Sprintf("| `%s` | %s | %s | %s |\n", strings.Join(s.names, "`, `"), fallback, strings.Join(readers[s.names[0]], ", "), s.doc)
+		spellings := "`" + strings.Join(s.names, "`, `") + "`"
+		page += reference.Row(spellings, fallback, strings.Join(readers[s.names[0]], ", "), s.doc)
 	}
-
-	const path = "../docs/settings.md"
-	if *update {
-		if err := os.WriteFile(path, []byte(page), 0o644); err != nil {
-			t.Fatal(err)
-		}
-	}
-	if committed, err := os.ReadFile(path); err != nil || string(committed) != page {
-		t.Errorf("%s is out of date (%v); run go test ./config -update", path, err)
-	}
+	reference.Check(t, "../docs/reference/settings.md", page)
 }

@@ -124,7 +124,7 @@ func (s *Sandboxes) settings() []setting {
 		},
 		{
 			names: names("SANDBOX_TEMPLATES"), parse: into(&s.writtenTemplates, parseTemplates),
-			doc: "JSON or YAML for the [templates](templates.md) beside `base`, by name: " +
+			doc: "JSON or YAML for the [templates](../sandboxes.md) beside `base`, by name: " +
 				"`image`, `resources`, `internet` and `pool`.",
 		},
 	}, s.Pool.settings(), s.OpenSandbox.settings(), s.Leases.settings(), s.Executions.settings(),
@@ -190,7 +190,7 @@ func (p *Pool) parsePod(value string) error {
 		Annotations map[string]string `json:"annotations"`
 	}
 	if err := yaml.UnmarshalStrict([]byte(value), &pod); err != nil {
-		return fmt.Errorf("is not JSON or YAML with the fields that docs/settings.md lists: %q", err.Error())
+		return fmt.Errorf("is not JSON or YAML with the fields in docs/reference/settings.md: %q", err.Error())
 	}
 	problems := metavalidation.ValidateLabels(pod.Labels, field.NewPath("labels"))
 	problems = append(problems, apivalidation.ValidateAnnotations(pod.Annotations, field.NewPath("annotations"))...)

@@ -95,7 +95,7 @@ func (a *writtenAmount) UnmarshalJSON(value []byte) error {
 
 func parseTemplates(value string) (written map[string]writtenTemplate, _ error) {
 	if err := yaml.UnmarshalStrict([]byte(value), &written); err != nil {
-		return nil, fmt.Errorf("is not JSON or YAML with the fields that docs/templates.md lists: %.300q", err.Error())
+		return nil, fmt.Errorf("is not JSON or YAML with image, resources, internet and pool: %.300q", err.Error())
 	}
 	if len(written) > maxTemplates {
 		return nil, fmt.Errorf("has %d templates; the limit is %d", len(written), maxTemplates)

@@ -16,11 +16,12 @@ func (v *Volumes) settings() []setting {
 	return []setting{
 		{
 			names: names("VOLUME_STORAGE_CLASS"),
-			doc:   "The StorageClass of new [volumes](volumes.md). Without it, the cluster's default.",
+			doc:   "The StorageClass of new [volumes](../instances.md). Without it, the cluster's default.",
 			parse: into(&v.StorageClass, objectName),
 		},
 		{
-			names: names("VOLUME_DEFAULT_SIZE"), fallback: "1Gi", doc: "The size of a new volume, unless its spec has one.",
+			names: names("VOLUME_DEFAULT_SIZE"), fallback: "1Gi",
+			doc:   "The size of a new volume, unless its spec has one.",
 			parse: into(&v.DefaultBytes, quantity.Memory),
 		},
 		{

@@ -2,10 +2,13 @@
 
 # Full references, best by digest. `pilotlight images push` and `make images` print them.
 images:
+  # Serves the API, and runs the chart's hook.
   manager: ""
+  # Carries MCP calls.
   gateway: ""
   # Runs `command` instances.
   bridge: ""
+  # Isolates tenants' pods, and runs the canary's.
   webhook: ""
   # Runs in every sandbox, beside or around `runtime`. Both are needed only with sandboxes.
   activation: ""
@@ -13,9 +16,11 @@ images:
   runtime: ""
   # In place of those two with the provider opensandbox. Name a digest.
   opensandbox: ""
-  # Needed only with the `bundled` store of the same name.
+  # Needed only with bundled.postgres.
   postgres: ""
+  # Needed only with bundled.redis.
   redis: ""
+  # Needed only with bundled.s3.
   s3: ""
 
 # Names of docker-registry Secrets in this namespace. Pilotlight's own pods use
@@ -28,14 +33,17 @@ cloudRegistryLogin: false
 # Private CAs for the manager, the gateway and the webhook, which trust them beside the public ones. They are
 # in the file /etc/pilotlight/ca/ca.crt, for a database URL's sslrootcert. Give one of the first three.
 caBundle:
+  # The certificates themselves. Pass a file with --set-file.
   pem: ""
+  # Or a ConfigMap of yours that holds them.
   existingConfigMap: ""
+  # Or a Secret of yours that holds them.
   existingSecret: ""
   # Their key in that ConfigMap or Secret.
   key: ca.crt
 
 database:
-  # postgres://user:password@host:5432/database. See docs/stores.md.
+  # postgres://user:password@host:5432/database. See docs/reference/stores.md.
   url: ""
   # A direct connection for LISTEN, if `url` leads to a pool in transaction mode.
   listenURL: ""
@@ -89,14 +97,15 @@ auth:
   # The web pages that may make MCP calls, such as https://app.example. With none, any may.
   # The external listener gives CORS headers to these alone.
   allowedOrigins: []
-  # Lets people log in with your OIDC provider. It needs external.url. See docs/login.md.
+  # Lets people log in with your OIDC provider. It needs external.url. See docs/teams.md.
   oidc:
     # Exactly as in a token's iss.
     issuer: ""
     # Values of aud that stand for Pilotlight, for a provider that ignores a client's `resource`.
     audiences: []
-    # The scopes that a token must have, and those that clients are told to ask for, if they are others.
+    # The scopes that a token must have.
     requiredScopes: []
+    # The scopes that clients are told to ask for. Left empty, the required ones.
     scopes: []
     # Who gets which role where, such as {value: interns, workspace: eng, role: user, readOnly: true}.
     grants: []
@@ -112,6 +121,7 @@ secrets:
   backend: database
   # The Python API's Fernet key, for the backend `database`.
   encryptionKey: ""
+  # The server, project and machine identity, for the backend `infisical`.
   infisical: {url: "", projectID: "", environment: prod, clientID: "", clientSecret: ""}
   # Or a Secret of yours, with SECRET_MANAGER_ENCRYPTION_KEY, INFISICAL_CLIENT_SECRET or INFISICAL_TOKEN.
   existingSecret: ""
@@ -164,21 +174,26 @@ packages:
   # A docker-registry Secret in this namespace that may push there. No workspace gets
   # a copy; nodes pull with `imagePullSecrets`.
   pushSecret: ""
+  # Whether that registry has no TLS.
   plainHTTP: false
-  # Installs at a time, and the time and size that each may take.
+  # How many packages are installed at once.
   concurrency: 4
+  # The longest install, with its push.
   timeout: 5m
+  # The largest installed package, uncompressed.
   maxSize: 1Gi
 
-# The volumes of instances that ask for one. See docs/volumes.md.
+# The volumes of instances that ask for one. See docs/instances.md.
 volumes:
   # Left empty, the cluster's default. It must support the access mode ReadWriteOncePod.
   storageClass: ""
+  # The size of a new volume, unless its spec has one.
   defaultSize: 1Gi
   # Each workspace's quota, which counts the volumes that are left behind too. With maxCount 0 no new one is made.
   perWorkspace: {maxSize: 20Gi, maxCount: 20}
 
 sandboxes:
+  # Whether tasks can run. They need an S3 store.
   enabled: true
   # kubernetes or opensandbox.
   provider: kubernetes
@@ -189,8 +204,9 @@ sandboxes:
   activationPort: 8080
   # Warm pods. The pool grows with demand, from min to max; max 0 turns it off.
   pool: {min: 2, max: 20}
-  # How long a task keeps its pod after its last request, and at most without a heartbeat.
+  # How long a task keeps its pod after its last request.
   idleTTL: 15m
+  # How long a request keeps its pod without a heartbeat, as after a manager's crash.
   leaseTTL: 2h
   # How long a pod that is due for release is kept while its files cannot be saved, as when S3 is away.
   saveTimeout: 1h
@@ -200,32 +216,35 @@ sandboxes:
   retention: ""
   # The most that one workspace may have at a time.
   perWorkspace: {sandboxes: 20, queuedExecutions: 200}
+  # The size of a sandbox, unless its template has another.
   resources:
     requests: {cpu: 100m, memory: 256Mi}
     limits: {cpu: "1", memory: 1Gi}
   # labels, annotations, nodeSelector, tolerations, affinity and priorityClassName of sandbox pods.
   pod: {}
   # What a task may choose by name, beside `base`, which is images.runtime with the values above. Each takes
-  # image, resources, internet and pool, such as `web: {image: node:22, internet: true}`. See docs/templates.md.
+  # image, resources, internet and pool, such as `web: {image: node:22, internet: true}`. See docs/sandboxes.md.
   templates: {}
   # The longest timeout that E2B's SDK may give a sandbox.
   maxTimeout: 24h
   # The Service `pilotlight-sandboxes`, port 8002, by which E2B's SDK reaches processes, files and ports.
   # See docs/install.md.
   listener:
+    # false removes the listener, as for a sidecar that needs its port.
     enabled: true
     # PORT-ID.DOMAIN leads to a sandbox's port. It must not hold the host of external.url or publicURL.
     domain: ""
     # Whether a sandbox's creator may open its ports to callers without its token.
     publicPorts: false
     service: {type: ClusterIP, annotations: {}}
-    # NetworkPolicy peers. With any, only they reach it. Left empty, the chart makes no policy for it.
+    # NetworkPolicy peers, such as your proxy's namespace. With any, only they reach the listener, only the gateway
+    # reaches the manager's API, and its metrics stay open to all. Left empty, the chart makes no policy for it.
     allowFrom: []
     # Each of these serves *.DOMAIN, and so needs a wildcard certificate. They take what those of `external` do.
     ingress: {enabled: false, className: "", tlsSecret: "", annotations: {}}
     httpRoute: {enabled: false, parentRefs: [], annotations: {}}
   # true also writes each task's files into the Python API's manifest, for callers that read them there. Left
-  # empty it is false, except in an installation that began with the first release. See docs/workspaces.md.
+  # empty it is false, except in an installation that began with the first release. See docs/task-files.md.
   publish: ""
   auth:
     # 32 bytes or more each. Those left empty are generated, and kept across upgrades.
@@ -247,13 +266,14 @@ sandboxes:
     region: ""
     # http(s)://host[:port]. Left empty, Amazon's. It must support conditional writes.
     endpoint: ""
+    # Whether the bucket goes in the URL's path rather than its host. Set false for Amazon S3.
     forcePathStyle: true
     # Left empty, the manager uses its pod's cloud identity: see manager.serviceAccountAnnotations.
     accessKeyID: ""
     secretAccessKey: ""
     # Or a Secret of yours, with the keys AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.
     existingSecret: ""
-  # For the provider opensandbox. See docs/opensandbox.md.
+  # For the provider opensandbox. See docs/reference/opensandbox.md.
   opensandbox:
     url: ""
     apiKey: ""
@@ -266,7 +286,9 @@ sandboxes:
     egressMode: host-public
     # Each ip:port that a sandbox must fail to reach.
     closedAddresses: []
+    # Whether sandboxes are reached through the server, and not at the endpoints that it names.
     useServerProxy: true
+    # Asks for OpenSandbox's secureAccess, which only its ingress gateway on Kubernetes offers.
     secureAccess: true
     # Allows plain HTTP, or no key.
     allowInsecure: false
@@ -287,6 +309,7 @@ isolation:
   clusterCIDRs: []
 
 knative:
+  # Where Knative's activator and autoscaler run.
   namespace: knative-serving
   # Where the networking layer's pods run. A namespace that the cluster lacks is passed over.
   ingressNamespaces: [kourier-system, istio-system, contour-internal, traefik]
@@ -297,7 +320,7 @@ knative:
   # Only for a Knative that nothing else uses.
   exclusive: false
 
-# Package registries for tenants, in place of the public ones.
+# Package registries for tenants, in place of the public ones. List a private one in egress.allow too.
 mirrors:
   npm: ""
   pypi: ""
@@ -371,14 +394,17 @@ manager:
   resources:
     requests: {cpu: 50m, memory: 64Mi}
     limits: {memory: 512Mi}
-  # Further settings, by name. They win over the values above. See docs/settings.md.
+  # Further settings, by name. They win over the values above. See docs/reference/settings.md.
   env: {}
-  # The same as a container's env entries, so with valueFrom. They win over `env` too.
+  # The same as a container's env entries, so with valueFrom. One replaces any other entry of its name.
   extraEnv: []
   # Sidecars, such as a database proxy. Each starts before the program, which waits for its
-  # startupProbe if it has one, and stops after the program has drained.
+  # startupProbe if it has one, and stops after the program has drained. They run as uid 65532, and
+  # ports 8000, 8001, 8002, 8443 and 9090 are taken. A store's proxy goes in both the manager and the gateway.
   extraContainers: []
+  # Further volumes. The names `tmp` and `ca-bundle` are taken.
   extraVolumes: []
+  # Where the program's own container mounts them.
   extraVolumeMounts: []
   nodeSelector: {}
   tolerations: []
@@ -390,7 +416,7 @@ manager:
   podAnnotations: {}
   serviceAccountAnnotations: {}
 
-# Carries MCP calls, and passes the rest to the manager.
+# Carries MCP calls, and passes the rest to the manager. Its keys mean what the manager's do.
 gateway:
   replicas: 2
   resources:
@@ -410,7 +436,7 @@ gateway:
   podAnnotations: {}
   serviceAccountAnnotations: {}
 
-# Isolates tenants' pods. While none is ready, no tenant's pod can start.
+# Isolates tenants' pods. While none is ready, no tenant's pod can start. Its keys mean what the manager's do.
 webhook:
   replicas: 2
   resources:

@@ -3,10 +3,11 @@ info:
   title: Pilotlight
   version: 0.1.0
   description: >
-    Runs MCP servers and tasks' commands on Kubernetes. docs/spec.md has the details of an instance's spec, and
-    docs/sandboxes.md those of executions and files. Any request whose body comes too slowly gets 408 request_timeout,
+    Runs MCP servers and tasks' commands on Kubernetes. docs/reference/instance-fields.md has the details of an
+    instance's spec, and docs/reference/executions.md those of executions.
+    Any request whose body comes too slowly gets 408 request_timeout,
     and any that needs Postgres while that is away gets 503 database_unavailable, with Retry-After.
-    A member is a workspace's key or a login; docs/security.md says which role each route needs. A member of one
+    A member is a workspace's key or a login; docs/reference/routes.md says which role each route needs. A member of one
     workspace may leave out workspace_id everywhere. To a member, another workspace's things do not exist (404).
 security: [{gatewaySecret: []}, {member: []}]
 
@@ -135,7 +136,7 @@ paths:
       - $ref: "#/components/parameters/id"
       - {name: token, in: path, required: true, schema: {type: string}}
     post: &tokenCall
-      summary: The same at an instance's internal_url, whose token stands in for the secret
+      summary: MCP at an instance's internal_url, whose token stands in for the secret
       security: []
       responses: *callResponses
     get: *tokenCall
@@ -487,7 +488,7 @@ paths:
   /containers/{service}/health:
     parameters: *service
     get:
-      summary: Its health, with 503 if it is unhealthy
+      summary: The health of the instance with that service name, with 503 if it is unhealthy
       security: *operator
       responses:
         "200":
@@ -518,7 +519,7 @@ paths:
       responses: {"200": &counts {$ref: "#/components/responses/Counts"}, "401": *error, "403": *error, 5XX: *error}
   /monitoring/health-summary:
     get:
-      summary: The same, and running_* and error_*
+      summary: Count instances by health, with the further fields running_* and error_*
       security: *operator
       responses: {"200": *counts, "401": *error, "403": *error, 5XX: *error}
   /secrets:
@@ -610,7 +611,7 @@ paths:
       responses: {"200": *key, 4XX: *error, 5XX: *error}
   /usage:
     get:
-      summary: Calls, wakes and time, by workspace and instance. docs/usage.md says what counts
+      summary: Calls, wakes and time, by workspace and instance. docs/reference/audit-and-usage.md says what counts
       parameters:
         - *since
         - {name: until, in: query, description: "Like since. The default period is the 30 days until now.", schema: *text}
@@ -824,7 +825,7 @@ paths:
   /sandbox/workflow/{id}:
     parameters: *id
     delete:
-      summary: Remove the sandbox of those scripts
+      summary: Remove the sandbox that /sandbox/execute made for a workflow
       security: *oldest
       responses: &removed {"204": {description: Removed.}, 4XX: *error, 5XX: *error}
   /sandbox/file-content:
@@ -833,7 +834,7 @@ paths:
       - &task {name: task_id, in: query, required: true, schema: *text}
       - {name: path, in: query, required: true, schema: *text}
     put:
-      summary: Stream a file into the workspace
+      summary: Stream a file into a task's sandbox
       security: &control [{sandboxSecret: []}, {member: []}]
       parameters:
         - {name: size, in: query, required: true, schema: *integer}
@@ -842,7 +843,7 @@ paths:
       requestBody: {content: {application/octet-stream: {}}}
       responses: {"200": &written {$ref: "#/components/responses/Written"}, 4XX: *error, 5XX: *error}
     get:
-      summary: Stream a file out of the workspace
+      summary: Stream a file out of a task's sandbox
       security: *control
       parameters: [&ensure {name: ensure, in: query, description: With false a missing sandbox gives 410., schema: *boolean}]
       responses: &bytes
@@ -1042,7 +1043,7 @@ paths:
     post: &e2bCreate
       summary: Create a sandbox for E2B's SDK
       description: >
-        docs/e2b.md has the details. A field that is not offered gets 400, and any other path below /e2b gets 501.
+        docs/reference/e2b.md has the details. A field that is not offered gets 400, and any other path below /e2b gets 501.
         An error that a retry cannot help has the header Should-Retry: false.
       security: &e2b [{e2bKey: []}, {member: []}]
       parameters:
@@ -1267,7 +1268,7 @@ components:
   schemas:
     Error: {type: object, required: [error], properties: {error: *text, code: *integer, message: *text}}
     Rules:
-      description: Lists of patterns, in which * stands for any text. docs/tool-rules.md explains them.
+      description: Lists of patterns, in which * stands for any text. docs/reference/access.md explains them.
       type: object
       properties: {instances: *texts, tools: *texts, deny_tools: *texts, read_only: *boolean, methods: *texts}
     Grant:
