@@ -333,14 +333,15 @@ func checkEachAlertFires(t *testing.T, rules string, alerts map[string]string) {
 	_, err := stack.Try(harness.PrometheusProgram(t, "promtool"), "test", "rules", harness.WriteJSON(t, object{"rule_files": []string{rules}, "tests": tests}))
 	must(t, err)
 
-	page := observabilityPage(t)
+	page := metricsPage(t)
 	for alert := range alerts {
-		equal(t, "that docs/observability.md lists "+alert, strings.Contains(page, "\n| `"+alert+"` |"), true)
+		listed := strings.Contains(page, "\n| `"+alert+"` |")
+		equal(t, "that docs/reference/metrics.md lists "+alert, listed, true)
 	}
 }
 
-func observabilityPage(t *testing.T) string {
-	page, err := os.ReadFile(filepath.Join(stack.Checkout, "docs", "observability.md"))
+func metricsPage(t *testing.T) string {
+	page, err := os.ReadFile(filepath.Join(stack.Checkout, "docs", "reference", "metrics.md"))
 	must(t, err)
 	return string(page)
 }
@@ -348,7 +349,7 @@ func observabilityPage(t *testing.T) string {
 // checkTableOfMetrics compares the manual's metrics, labels and label values with those scraped, none of which may hold a caller's own name.
 func checkTableOfMetrics(t *testing.T, prometheus *harness.Prometheus, unbounded ...string) {
 	documented := map[string]bool{}
-	for _, row := range regexp.MustCompile("(?m)^\\| `(pilotlight_\\w+)`[^|]*\\|([^|]*)\\|").FindAllStringSubmatch(observabilityPage(t), -1) {
+	for _, row := range regexp.MustCompile("(?m)^\\| `(pilotlight_\\w+)`[^|]*\\|([^|]*)\\|").FindAllStringSubmatch(metricsPage(t), -1) {
 		documented[row[1]] = true
 		for _, label := range regexp.MustCompile("`(\\w+)`:?([^`<]*)").FindAllStringSubmatch(row[2], -1) {
 			for value := range strings.SplitSeq(label[2], ",") {
@@ -374,7 +375,7 @@ func checkTableOfMetrics(t *testing.T, prometheus *harness.Prometheus, unbounded
 		}
 	}
 	for entry := range scraped {
-		equal(t, "that docs/observability.md lists "+entry, documented[entry], true)
+		equal(t, "that docs/reference/metrics.md lists "+entry, documented[entry], true)
 	}
 	for entry := range documented {
 		equal(t, "that a program serves "+entry, scraped[entry], true)
