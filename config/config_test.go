@@ -126,3 +126,14 @@ func FuzzLoadManager(f *testing.F) {
 		}
 	})
 }
+
+// expectRefusedByName checks that the manager refuses each value of a setting, with an error that names the setting.
+func expectRefusedByName(t *testing.T, name string, values ...string) {
+	t.Helper()
+	for _, value := range values {
+		_, err := LoadManager(environment(map[string]string{name: value}))
+		if err == nil || !strings.Contains(err.Error(), name) {
+			t.Errorf("%s=%s gave %v", name, value, err)
+		}
+	}
+}

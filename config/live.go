@@ -3,7 +3,6 @@ package config
 import (
 	"fmt"
 	"net"
-	"net/netip"
 	"net/url"
 	"strings"
 	"time"
@@ -13,7 +12,7 @@ import (
 
 // Live is the settings of the sandboxes that E2B's SDK makes, and of the listener that leads into them.
 type Live struct {
-	// ListenerPort is the sandbox listener's. With 0 there is none.
+	// ListenerPort is the port of the sandbox listener. With 0 there is none.
 	ListenerPort int
 	// Domain ends the host names PORT-ID.DOMAIN. It is in lower case, may have a port, and may be empty.
 	Domain string
@@ -56,9 +55,9 @@ func sandboxDomain(value string) (string, error) {
 	if err != nil {
 		host, port = domain, "443"
 	}
-	_, badPort := integer(1, 65535)(port)
-	_, notAnAddress := netip.ParseAddr(host)
-	if badPort != nil || notAnAddress == nil || len(validation.IsDNS1123Subdomain(host)) > 0 {
+	_, err = integer(1, 65535)(port)
+	isDomain := net.ParseIP(host) == nil && len(validation.IsDNS1123Subdomain(host)) == 0
+	if err != nil || !isDomain {
 		return "", fmt.Errorf("%.80q is not a domain with an optional port, such as sandboxes.example.net", value)
 	}
 	return domain, nil

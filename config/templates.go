@@ -36,7 +36,7 @@ type Template struct {
 }
 
 // WithoutInternet returns the template for a task that has turned the internet off.
-// Unless that changes nothing, its pods are kept warm only after some were asked for.
+// If the template was not offline already, the result has no minimum of warm pods: its pool follows demand.
 func (t Template) WithoutInternet() Template {
 	if !t.Offline {
 		t.Internet, t.Offline, t.Min = false, true, 0
@@ -64,7 +64,8 @@ func (all Templates) Names() (names []string) {
 	return names
 }
 
-// writtenTemplate is an entry of SANDBOX_TEMPLATES. What it leaves out is as in BaseTemplate, but for pool.min.
+// writtenTemplate is an entry of SANDBOX_TEMPLATES. What it leaves out is as in BaseTemplate,
+// except that pool.min is 0.
 type writtenTemplate struct {
 	Image    string `json:"image"`
 	Internet *bool  `json:"internet"`
@@ -93,7 +94,8 @@ func (a *writtenAmount) UnmarshalJSON(value []byte) error {
 	return nil
 }
 
-func parseTemplates(value string) (written map[string]writtenTemplate, _ error) {
+func parseTemplates(value string) (map[string]writtenTemplate, error) {
+	var written map[string]writtenTemplate
 	if err := yaml.UnmarshalStrict([]byte(value), &written); err != nil {
 		return nil, fmt.Errorf("is not JSON or YAML with image, resources, internet and pool: %.300q", err.Error())
 	}
@@ -124,7 +126,7 @@ func (s *Sandboxes) completeTemplates(internet bool) error {
 	return nil
 }
 
-// Base returns what the pool's settings say of BaseTemplate, which is all but its internet access.
+// Base returns BaseTemplate as the pool's settings describe it. They do not say whether it has the internet.
 func (p *Pool) Base() Template {
 	return Template{
 		Name: BaseTemplate, Image: p.RuntimeImage, Min: p.Min, Max: p.Max,
@@ -158,17 +160,20 @@ func (w writtenTemplate) complete(name string, base Template) (Template, error) 
 		requests.Memory.read("requests.memory", quantity.Memory, &t.MemoryRequest),
 		limits.CPU.read("limits.cpu", quantity.CPU, &t.MilliCPULimit),
 		limits.Memory.read("limits.memory", quantity.Memory, &t.MemoryLimit))
-	t.MilliCPURequest, t.MemoryRequest = min(t.MilliCPURequest, t.MilliCPULimit), min(t.MemoryRequest, t.MemoryLimit)
+	t.MilliCPURequest = min(t.MilliCPURequest, t.MilliCPULimit)
+	t.MemoryRequest = min(t.MemoryRequest, t.MemoryLimit)
 	return t, err
 }
 
 // read leaves the target alone if there is no amount.
-func (a writtenAmount) read(field string, parse func(string) (int64, error), target *int64) (err error) {
+func (a writtenAmount) read(field string, parse func(string) (int64, error), target *int64) error {
 	if a == "" {
 		return nil
 	}
-	if *target, err = parse(string(a)); err != nil {
+	amount, err := parse(string(a))
+	if err != nil {
 		return fmt.Errorf("resources.%s: %w", field, err)
 	}
+	*target = amount
 	return nil
 }

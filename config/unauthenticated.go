@@ -2,7 +2,7 @@ package config
 
 import "slices"
 
-// RouteGroups chooses among the routes that the Python API's older releases call with no credential.
+// RouteGroups says which are open, of the routes that the Python API's older releases call with no credential.
 type RouteGroups struct {
 	// Instances is /instances, /containers and /monitoring.
 	Instances bool

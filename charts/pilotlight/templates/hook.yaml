@@ -74,7 +74,7 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name
 subjects:
   - {kind: ServiceAccount, name: pilotlight-hook, namespace: {{ $own | quote }}}
 ---
-{{- /* kubectl apply knows no hooks, and cannot change a Job. So a Job with other work has another name. */}}
+{{- /* kubectl apply knows no hooks, and cannot change a Job. So the name is a hash of the Job's work. */}}
 {{- $pod := include "pilotlight.hookPod" . }}
 {{- $work := print $pod (toJson $plan) (include "pilotlight.secretsChecksum" .) }}
 apiVersion: batch/v1
@@ -93,7 +93,7 @@ spec:
   ttlSecondsAfterFinished: 600
   template: {{- $pod | nindent 4 }}
 
-{{- /* It runs where the manager may. */}}
+{{- /* The Job's pod. It takes the manager's placement, so it runs on the same nodes. */}}
 {{- define "pilotlight.hookPod" -}}
 {{- $manager := .Values.manager -}}
 metadata:

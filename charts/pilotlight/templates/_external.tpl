@@ -1,6 +1,6 @@
 {{/* An upgrade with --reuse-values may lack any of the values that this file and external.yaml read. */}}
 
-{{/* Anything but empty if the gateway has its external listener. */}}
+{{/* "true" if the gateway has its external listener, and otherwise empty. */}}
 {{- define "pilotlight.externalEnabled" -}}
 {{- $external := .Values.external | default dict }}
 {{- if or $external.enabled ($external.ingress).enabled ($external.httpRoute).enabled }}true{{ end }}
