@@ -3,7 +3,6 @@
 package bench
 
 import (
-	"fmt"
 	"testing"
 	"time"
 
@@ -33,30 +32,4 @@ func (s sdk) time(step, script, want string) time.Duration {
 	s.program.Do(s.b, step, &result, script)
 	expectOutput(s.b, result.Stdout, want)
 	return time.Duration(result.Milliseconds * float64(time.Millisecond))
-}
-
-func e2bExec(b *testing.B) {
-	plain, sdk := newPlain(b), newSDK(b)
-	pod := plain.start(plainSandbox(b))
-	for range 200 { // Node compiles the SDK's code as it runs.
-		sdk.time("run", "true", "")
-	}
-	stack.AwaitWarmPods(b, 2)
-	awaitCalm(b, 10*time.Second)
-	ours, baseline := interleave(100,
-		func(round int) time.Duration { return sdk.time("run", fmt.Sprint("echo ", round), fmt.Sprintln(round)) },
-		plainEcho(b, plain, pod))
-	compareTimes("e2b_exec", 0.20, ours, baseline)
-}
-
-func e2bCreate(b *testing.B) {
-	plain, sdk := newPlain(b), newSDK(b)
-	ours, baseline := interleave(15,
-		func(int) time.Duration {
-			stack.AwaitWarmPods(b, 1)
-			awaitCalm(b, 3*time.Second)
-			return sdk.time("create", firstScript, "hello\n")
-		},
-		plainStart(b, plain))
-	compareTimes("e2b_create", 0.05, ours, baseline)
 }

@@ -30,7 +30,6 @@ type fleet struct {
 	// untouched has, in random order, the numbers of those that nothing has asked for.
 	untouched []int
 	woken     []int
-	removed   bool
 }
 
 func writeFleet(b *testing.B) *fleet {
@@ -47,7 +46,8 @@ func writeFleet(b *testing.B) *fleet {
 		Original: original.ID, Instances: fleetInstances, Workspaces: fleetWorkspaces,
 		Owner: labels.Owner{Installation: harness.Namespace},
 	}
-	b.Logf("writing the fleet took %v", timed(func() { must(b, copies.Write(b.Context(), database)) }))
+	defer logTime(b, "writing the fleet")()
+	must(b, copies.Write(b.Context(), database))
 	// Postgres would otherwise do this by itself, in the middle of some later sample.
 	stack.SQL(b, "VACUUM")
 	stack.SQL(b, "CHECKPOINT")
@@ -100,10 +100,7 @@ func (f *fleet) wakeSample() {
 // remove deletes the woken copies as any instance is, since they have objects, and rows in other tables.
 func (f *fleet) remove() {
 	b := f.b
-	if f.removed {
-		return
-	}
-	f.removed = true
+	defer logTime(b, "removing the fleet")()
 	for _, n := range f.woken {
 		stack.API(b, http.MethodDelete, "/instances/"+fleettest.ID(n), nil).Expect(b, http.StatusOK)
 	}
@@ -117,8 +114,7 @@ func (f *fleet) remove() {
 	}
 	must(b, fleettest.Remove(context.Background(), stack.Vars["DATABASE_URL"]))
 	for _, n := range f.woken {
-		path := "/workspaces/" + fleettest.Workspace(n%fleetWorkspaces) + "?purge=true"
-		stack.API(b, http.MethodDelete, path, nil).Expect(b, http.StatusOK)
+		purgeWorkspace(b, fleettest.Workspace(n%fleetWorkspaces))
 	}
 }
 

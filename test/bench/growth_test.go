@@ -3,7 +3,6 @@
 package bench
 
 import (
-	"fmt"
 	"net"
 	"slices"
 	"strconv"
@@ -12,25 +11,25 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/agentarea/pilotlight/config"
 	"github.com/agentarea/pilotlight/test/bench/figures"
 	"github.com/agentarea/pilotlight/test/harness"
 )
 
 const (
 	fewSleepers = 50
-	// These are budgets of Knative Services. The target is for the small one.
-	smallBudget, largeBudget = 100, 500
+	// These are budgets of Knative Services. The target is for the small one, and the large one is the default.
+	smallBudget, largeBudget = 100, config.DefaultMaxServices
 
 	sleeperRows = "list_workspace+list_asleep+wake_burst+"
 	fleetRows   = "list_hibernated+growth+memory+restart+writes_at_rest+postgres_at_rest+growth_500"
 )
 
-func withBudget(services int) []string {
-	return []string{fmt.Sprint("--set=instances.hibernation.maxServices=", services)}
-}
-
 // scale measures all rows that need many instances, as it adds them. It stops after the last that is wanted.
 func scale(b *testing.B) {
+	// These go last, since any other cleanup would wait behind the removal of so many Services.
+	others := &unstarted{b: b}
+	b.Cleanup(others.deleteAll)
 	workspace := newWorkspace(b)
 	sleepers := startSleepers(b, workspace, fewSleepers)
 	if wanted("list_workspace+list_asleep") {
@@ -53,7 +52,7 @@ func scale(b *testing.B) {
 	if !wanted("growth+memory+restart+writes_at_rest+postgres_at_rest+growth_500") {
 		return
 	}
-	others := newUnstarted(b)
+	withoutInitialPods(b)
 	others.fill(smallBudget)
 	sheet.Rows["growth"] = figures.Compare(g.measure("100k"), few, "times", 1.10)
 	atRest(b)
@@ -63,12 +62,10 @@ func scale(b *testing.B) {
 	if !wanted("growth_500") {
 		return
 	}
-	installed.configure(b, withBudget(largeBudget)...)
+	speedUpKnative(b)
+	installed.configure(b)
 	others.fill(largeBudget)
 	sheet.Rows["growth_500"] = figures.Compare(g.measure("500"), few, "times", 0)
-	// As cleanups, these two would compete with the removal of all those Services.
-	fleet.remove()
-	installed.configure(b)
 }
 
 // growth times a warm call beside fleets that take minutes to grow, in which the machine's own speed changes.
@@ -99,7 +96,7 @@ func (g growth) measure(size string) (relative samples) {
 	reference := g.reference.connect(b)
 	defer reference.close()
 	sides := []side{ours[0].sampler(fixtureEcho), route[0].sampler(fixtureEcho), reference.sampler(fixtureEcho)}
-	takeTurns(warmUp, sides...)
+	takeTurns(warmUp/2, sides...)
 	awaitCalm(b, 15*time.Second)
 	// Idle work slows the reference too, so the ratio hides some of it. This shows all of it.
 	sheet.Reports["busy_at_rest_"+size] = figures.Summarise(samples{busyPercent(b, 4*time.Second)}, "%", nil)

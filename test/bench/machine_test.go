@@ -5,6 +5,8 @@ package bench
 import (
 	"fmt"
 	"os"
+	"regexp"
+	"runtime"
 	"testing"
 	"time"
 
@@ -13,6 +15,15 @@ import (
 
 	"github.com/agentarea/pilotlight/test/harness"
 )
+
+func describeMachine() (string, error) {
+	info, err := os.ReadFile("/proc/cpuinfo")
+	model := regexp.MustCompile(`model name\s*: (.*)`).FindSubmatch(info)
+	if model == nil {
+		return fmt.Sprintf("%d %s cores", runtime.NumCPU(), runtime.GOARCH), err
+	}
+	return fmt.Sprintf("%d cores (%s)", runtime.NumCPU(), model[1]), err
+}
 
 // residentMiB is the resident memory of a pod's first process, without its children.
 func residentMiB(b *testing.B, pod *corev1.Pod) float64 {

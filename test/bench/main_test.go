@@ -1,7 +1,7 @@
 //go:build e2e
 
 // Package bench is `make bench`. It measures the local stack beside baselines, and fails only
-// if it cannot: a missed target is a result. docs/performance.md has the method.
+// if it cannot: a missed target is a result. docs/reference/benchmark.md has the method.
 package bench
 
 import (
@@ -30,10 +30,16 @@ var (
 	sheet      = figures.NewSheet()
 	must       = harness.Must
 	eventually = harness.Eventually
+	rowsRun    int
 )
 
-// These rows share a release, since neither depends on the other's setting.
-var noRegistryButPublishing = []string{"--set=packages.registry=,sandboxes.publish=true"}
+// An upgrade takes long, so rows share a release where neither depends on the other's setting.
+var (
+	noRegistryButPublishing = []string{"--set=packages.registry=,sandboxes.publish=true"}
+	largePoolSmallBudget    = []string{fmt.Sprintf(
+		"--set=sandboxes.pool.min=%[1]d,sandboxes.pool.max=%[1]d,instances.hibernation.maxServices=%d",
+		poolSize, smallBudget)}
+)
 
 // rows run in this order, which needs the fewest upgrades, and puts those that leave the machine busy last.
 var rows = []struct {
@@ -43,10 +49,8 @@ var rows = []struct {
 	{"warm_call+key_call", warmCall},
 	{"warm_load", warmLoad},
 	{"bridge_call+bridge_memory", bridge},
-	{"sandbox_exec", sandboxExec},
-	{"sandbox_claim", sandboxClaim},
-	{"e2b_exec", e2bExec},
-	{"e2b_create", e2bCreate},
+	{"sandbox_exec+e2b_exec", heldSandboxes},
+	{"sandbox_claim+e2b_create", newSandboxes},
 	{"wake_image+wake_stdio+wake_hibernated", wakes},
 	{"wake_command", wakeCommand},
 	{"files_save+files_restore+files_change", files},
@@ -62,8 +66,8 @@ var rows = []struct {
 var releases = map[string][]string{
 	"wake_stdio_no_registry":                           noRegistryButPublishing,
 	"sandbox_exec_publishing+sandbox_claim_publishing": noRegistryButPublishing,
-	"claim_burst+claim_flood":                          withPool(poolSize),
-	sleeperRows + fleetRows:                            withBudget(smallBudget),
+	"claim_burst+claim_flood":                          largePoolSmallBudget,
+	sleeperRows + fleetRows:                            largePoolSmallBudget,
 }
 
 func TestMain(m *testing.M) {
@@ -72,13 +76,27 @@ func TestMain(m *testing.M) {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
+	began := time.Now()
 	code := m.Run()
 	fmt.Print(sheet)
-	if err := sheet.Save(filepath.Join(stack.Checkout, ".local")); err != nil {
+	err = sheet.Save(filepath.Join(stack.Checkout, ".local"))
+	if err == nil && code == 0 && rowsRun == len(rows) {
+		err = publish(time.Since(began))
+	}
+	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		code = 1
 	}
 	os.Exit(code)
+}
+
+// publish puts the figures of a whole run into the manual.
+func publish(took time.Duration) error {
+	machine, err := describeMachine()
+	if err != nil {
+		return err
+	}
+	return sheet.Publish(filepath.Join(stack.Checkout, "docs"), machine, took)
 }
 
 // Benchmark runs each row once, which takes -benchtime=1x. A row decides how many samples it needs.
@@ -88,12 +106,13 @@ func Benchmark(b *testing.B) {
 		b.Run(row.key, func(b *testing.B) {
 			installed.configure(b, releases[row.key]...)
 			row.run(b)
+			rowsRun++
 			b.ReportMetric(0, "ns/op")
 			b.ReportMetric(b.Elapsed().Seconds(), "s")
 		})
 	}
 	if len(sheet.Rows)+len(sheet.Reports) == 0 && !b.Failed() {
-		b.Fatal("no row has that name; docs/performance.md lists them")
+		b.Fatal("no row has that name; docs/reference/benchmark.md lists them")
 	}
 }
 
@@ -135,6 +154,12 @@ func timed(work func()) time.Duration {
 	began := time.Now()
 	work()
 	return time.Since(began)
+}
+
+// logTime is for the long steps that prepare a row.
+func logTime(b *testing.B, what string) (done func()) {
+	began := time.Now()
+	return func() { b.Logf("%s took %v", what, time.Since(began).Round(time.Second)) }
 }
 
 func compareTimes(key string, target float64, ours, baseline samples) {

@@ -3,7 +3,6 @@
 package bench
 
 import (
-	"fmt"
 	"slices"
 	"testing"
 	"time"
@@ -15,10 +14,6 @@ import (
 )
 
 const poolSize = 10
-
-func withPool(size int) []string {
-	return []string{fmt.Sprintf("--set=sandboxes.pool.min=%[1]d,sandboxes.pool.max=%[1]d", size)}
-}
 
 // claimsUnderLoad needs a larger pool, so its two reports share one row.
 func claimsUnderLoad(b *testing.B) {

@@ -21,6 +21,7 @@ import (
 func startSleepers(b *testing.B, workspace string, count int) (sleepers []*harness.Instance) {
 	// Enough to keep two cores busy, and few enough for each to start in time.
 	const atOnce = 12
+	defer logTime(b, "starting the sleepers")()
 	spec := stack.HTTPServer(b).With(drowsy)
 	for n := range count + atOnce {
 		if n >= atOnce {
@@ -46,9 +47,17 @@ func awaitRecorded(b *testing.B, i *harness.Instance) {
 }
 
 // awaitFleetAsleep waits until only the harness's own workspace has pods.
+// It spares those that are stopping the 30 s for which Knative would wait for more requests.
 func awaitFleetAsleep(b *testing.B) {
 	eventually(b, "the fleet to sleep", func() error {
-		if pods := listPods(b, "", labels.InstanceID+","+labels.WorkspaceID+"!="+harness.Workspace); len(pods) > 0 {
+		pods := listPods(b, "", labels.InstanceID+","+labels.WorkspaceID+"!="+harness.Workspace)
+		for _, pod := range pods {
+			if grace := pod.DeletionGracePeriodSeconds; grace != nil && *grace > 1 {
+				// If this fails, the next round tries again.
+				_ = stack.Kube.CoreV1().Pods(pod.Namespace).Delete(b.Context(), pod.Name, *metav1.NewDeleteOptions(1))
+			}
+		}
+		if len(pods) > 0 {
 			return fmt.Errorf("it has %d pods", len(pods))
 		}
 		return nil
@@ -62,23 +71,30 @@ type unstarted struct {
 	ids []string
 }
 
-// newUnstarted has Knative give no new Revision a pod, until the row ends.
-func newUnstarted(b *testing.B) *unstarted {
+// withoutInitialPods has Knative give no new Revision a pod, until the row ends.
+func withoutInitialPods(b *testing.B) {
 	configure := func(data string) {
 		stack.Kubectl(b, "patch", "configmap/config-autoscaler", "--namespace=knative-serving",
 			"--type=merge", `--patch={"data":`+data+`}`)
 	}
-	u := &unstarted{b: b}
 	b.Cleanup(func() { configure(`{"allow-zero-initial-scale":null,"initial-scale":null}`) })
-	b.Cleanup(u.deleteAll)
 	configure(`{"allow-zero-initial-scale":"true","initial-scale":"0"}`)
-	return u
+}
+
+// speedUpKnative lifts its controller's limit on requests until the row ends. That controller has no part in a call.
+func speedUpKnative(b *testing.B) {
+	setEnv := func(variables ...string) {
+		stack.Kubectl(b, append([]string{"set", "env", "deployment/controller", "--namespace=knative-serving"}, variables...)...)
+	}
+	b.Cleanup(func() { setEnv("KUBE_API_QPS-", "KUBE_API_BURST-") })
+	setEnv("KUBE_API_QPS=500", "KUBE_API_BURST=1000")
 }
 
 // fill adds instances until the cluster has that many Knative Services.
 func (u *unstarted) fill(services int) {
 	// Knative, kube-proxy and the ingress take changes in batches. Each new instance also counts as a pod at first.
-	const atOnce = 30
+	const atOnce = 40
+	defer logTime(u.b, fmt.Sprint("filling the cluster to ", services))()
 	b, spec := u.b, stack.HTTPServer(u.b).With(drowsy).With(object{"passthrough": true})
 	for missing := services - countServices(b); missing > 0; {
 		for range min(missing, atOnce-awaitStartingBelow(b, atOnce/2)) {

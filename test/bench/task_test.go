@@ -16,12 +16,16 @@ import (
 )
 
 // caller uses the sandbox routes as the Python API would: from inside the cluster, on kept connections.
-type caller struct{ client *http.Client }
+type caller struct {
+	client *http.Client
+	// traceparent, unless it is empty, has the requests traced.
+	traceparent string
+}
 
 func newCaller(b *testing.B) caller {
 	transport := &http.Transport{DialContext: stack.DialContext, MaxIdleConnsPerHost: 64}
 	b.Cleanup(transport.CloseIdleConnections)
-	return caller{&http.Client{Transport: transport, Timeout: harness.Patience}}
+	return caller{client: &http.Client{Transport: transport, Timeout: harness.Patience}}
 }
 
 // record is what the rows need of an execution's record.
@@ -39,6 +43,9 @@ func (c caller) send(ctx context.Context, method, path string, header http.Heade
 		return r, err
 	}
 	request.Header = header
+	if c.traceparent != "" {
+		request.Header.Set("Traceparent", c.traceparent)
+	}
 	response, err := c.client.Do(request)
 	if err != nil {
 		return r, err

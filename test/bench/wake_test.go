@@ -99,14 +99,17 @@ func compareWakes(b *testing.B, rounds int, ours, baseline []sleeper, t tool) (o
 func wakes(b *testing.B) {
 	// Each kind has enough Services for one to be asleep again when its turn comes.
 	const rounds, ofEach = 21, 4
-	spec, p := stack.HTTPServer(b), phases{time.Now()}
+	spec, p, profile := stack.HTTPServer(b), phases{time.Now()}, newWakeProfile(b)
 	echo := func(s session) { s.call(fixtureEcho) }
 	var all []sleeper
-	ordinary := func(sleepers []sleeper) side {
+	ordinary := func(kind string, sleepers []sleeper) side {
 		all = append(all, sleepers...)
 		return func(round int) time.Duration {
 			awaitCalm(b, time.Second)
-			return p.wake(b, sleepers[round%len(sleepers)], round, echo)
+			s := sleepers[round%len(sleepers)]
+			took := p.wake(b, s, round, echo)
+			profile.add(kind, s, p.lastLook.Add(-took), p.lastLook)
+			return took
 		}
 	}
 	var (
@@ -117,26 +120,29 @@ func wakes(b *testing.B) {
 		instances = append(instances, stack.Create(b, spec.With(drowsy)))
 		sleepers = append(sleepers, instanceSleeper(instances[n]))
 	}
-	keys, sides := []string{"instance"}, []side{ordinary(sleepers)}
+	keys, sides := []string{"instance"}, []side{ordinary("instance", sleepers)}
 	if wanted("wake_image") {
 		var services []sleeper
 		plain := newPlain(b)
 		for range ofEach {
 			services = append(services, plain.service(corev1.Container{Image: spec["image"].(string)}))
 		}
-		keys, sides = append(keys, "plain"), append(sides, ordinary(services))
+		keys, sides = append(keys, "plain"), append(sides, ordinary("plain", services))
 	}
 	if wanted("wake_stdio") {
-		keys, sides = append(keys, "stdio"), append(sides, ordinary(stdioSleepers(b, ofEach, 0)))
+		keys, sides = append(keys, "stdio"), append(sides, ordinary("stdio", stdioSleepers(b, ofEach, 0)))
 	}
+	var restores samples
 	if wanted("wake_hibernated") {
-		// The same instances take both kinds of wake, half a cycle apart.
-		keys, sides = append(keys, "hibernated"), append(sides, func(round int) time.Duration {
-			n := (round + len(sleepers)/2) % len(sleepers)
-			sleepers[n].awaitZero(b)
-			hibernate(b, instances[n])
-			awaitCalm(b, 2*time.Second)
-			return p.time(b, sleepers[n], round, echo)
+		// The same instances take both kinds of wake, half a cycle apart. This kind takes long to prepare.
+		keys, sides = append(keys, "every third round"), append(sides, func(round int) time.Duration {
+			if n := (round + len(sleepers)/2) % len(sleepers); round%3 == 0 {
+				sleepers[n].awaitZero(b)
+				hibernate(b, instances[n])
+				awaitCalm(b, 2*time.Second)
+				restores.AddTime(p.time(b, sleepers[n], round, echo))
+			}
+			return 0
 		})
 	}
 	for _, s := range all {
@@ -146,6 +152,7 @@ func wakes(b *testing.B) {
 	for n, taken := range takeTurns(rounds, sides...) {
 		times[keys[n]] = taken
 	}
+	times["hibernated"] = restores
 	compare := func(key string, target float64, ours, baseline string) {
 		if wanted(key) {
 			compareTimes(key, target, times[ours], times[baseline])
@@ -192,7 +199,7 @@ func wakeStdioWithNoRegistry(b *testing.B) {
 	for range 4 {
 		baseline = append(baseline, instanceSleeper(stack.Create(b, stack.HTTPServer(b).With(drowsy))))
 	}
-	ourTimes, baselineTimes := compareWakes(b, 8, stdioSleepers(b, 4, 1), baseline, fixtureEcho)
+	ourTimes, baselineTimes := compareWakes(b, 6, stdioSleepers(b, 4, 1), baseline, fixtureEcho)
 	compareTimes("wake_stdio_no_registry", 0, ourTimes, baselineTimes)
 }
 

@@ -26,6 +26,7 @@ const callerSpan = "00f067aa0ba902b7"
 // Span is one that the collector has received.
 type Span struct {
 	Trace, ID, Name string
+	Duration        time.Duration
 	// Attributes include those of the program that sent it.
 	Attributes map[string]string
 	// Parent is nil for a span that is directly under the test's.
@@ -80,6 +81,7 @@ func (c *Collector) receive(w http.ResponseWriter, r *http.Request) {
 				c.spans = append(c.spans, Span{
 					Trace: hex.EncodeToString(span.TraceId), ID: hex.EncodeToString(span.SpanId), parentID: hex.EncodeToString(span.ParentSpanId),
 					Name: span.Name, Attributes: texts(slices.Concat(program.Resource.GetAttributes(), span.Attributes)),
+					Duration: time.Duration(span.EndTimeUnixNano - span.StartTimeUnixNano), //nolint:gosec // Spans are short.
 				})
 			}
 		}
