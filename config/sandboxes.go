@@ -124,7 +124,7 @@ func (s *Sandboxes) settings() []setting {
 		},
 		{
 			names: names("SANDBOX_TEMPLATES"), parse: into(&s.writtenTemplates, parseTemplates),
-			doc: "JSON or YAML for the [templates](../sandboxes.md) beside `base`, by name: " +
+			doc: "JSON or YAML for the [templates](../sandboxes.md#templates) beside `base`, by name: " +
 				"`image`, `resources`, `internet` and `pool`.",
 		},
 	}, s.Pool.settings(), s.OpenSandbox.settings(), s.Leases.settings(), s.Executions.settings(),

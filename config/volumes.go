@@ -16,7 +16,7 @@ func (v *Volumes) settings() []setting {
 	return []setting{
 		{
 			names: names("VOLUME_STORAGE_CLASS"),
-			doc:   "The StorageClass of new [volumes](../instances.md). Without it, the cluster's default.",
+			doc:   "The StorageClass of new [volumes](../instances.md#volumes). Unset, the cluster's default.",
 			parse: into(&v.StorageClass, objectName),
 		},
 		{
