@@ -86,7 +86,7 @@ func newAccessWorld(t *testing.T) *accessWorld {
 		func(context.Context, *mcp.CallToolRequest, struct{}) (*mcp.CallToolResult, any, error) {
 			return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: "pong"}}}, nil, nil
 		})
-	address := serveToTenants(t, mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, nil))
+	address := stack.ServeToTenants(t, mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, nil))
 	create := func(name string) (created harness.View) {
 		body := object{"name": name, "type": "url", "url": address, "headers": object{"X-Api-Key": w.credential}}
 		w.send(w.admin, "POST", "/instances", body, "").Expect(t, http.StatusCreated).Decode(t, &created)

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"net/http"
 	"testing"
+
+	"github.com/agentarea/pilotlight/test/harness"
 )
 
 // servePackages serves a Python index at /simple and an npm registry at /npm, where
@@ -18,10 +20,10 @@ func servePackages(t *testing.T) (url string) {
 			_, _ = w.Write(content) // It fails only if the pod hung up.
 		})
 	}
-	url = serveToTenants(t, mux)
+	url = stack.ServeToTenants(t, mux)
 
 	serve("/simple/pilot-py/", []byte(`<!DOCTYPE html><a href="/pilot_py-1.0-py3-none-any.whl">pilot_py-1.0-py3-none-any.whl</a>`))
-	serve("/pilot_py-1.0-py3-none-any.whl", zipOf(t, map[string]string{
+	serve("/pilot_py-1.0-py3-none-any.whl", harness.Zip(t, map[string]string{
 		"pilot_py.py":                             "def main(): print('from pip')\n",
 		"pilot_py-1.0.dist-info/METADATA":         "Metadata-Version: 2.1\nName: pilot-py\nVersion: 1.0\n",
 		"pilot_py-1.0.dist-info/WHEEL":            "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
@@ -32,7 +34,7 @@ func servePackages(t *testing.T) (url string) {
 	const manifest = `"name": "pilot-js", "version": "1.0.0", "bin": {"pilot-js": "index.js"}`
 	serve("/npm/pilot-js", fmt.Appendf(nil,
 		`{"name": "pilot-js", "dist-tags": {"latest": "1.0.0"}, "versions": {"1.0.0": {%s, "dist": {"tarball": "%s/npm/pilot-js.tgz"}}}}`, manifest, url))
-	serve("/npm/pilot-js.tgz", tarballOf(t, map[string]string{
+	serve("/npm/pilot-js.tgz", harness.Tarball(t, map[string]string{
 		"package/package.json": "{" + manifest + "}",
 		"package/index.js":     "#!/usr/bin/env node\nconsole.log('from npm')\n",
 	}))

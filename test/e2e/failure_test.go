@@ -5,10 +5,8 @@ package e2e
 import (
 	"fmt"
 	"net/http"
-	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
-	"sync/atomic"
 	"testing"
 
 	"github.com/agentarea/pilotlight/test/harness"
@@ -23,32 +21,6 @@ func startFailure(t *testing.T, i *harness.Instance) string {
 		t.Error("the refusal has no Retry-After")
 	}
 	return response.Header.Get("X-AgentArea-MCP-Start-Failure")
-}
-
-// serveToTenants serves handler, until the test ends, at an address that tenant pods may reach.
-func serveToTenants(t *testing.T, handler http.Handler) string {
-	t.Helper()
-	listener, err := stack.ListenAllowed()
-	must(t, err)
-	server := &httptest.Server{Listener: listener, Config: &http.Server{Handler: handler}}
-	server.Start()
-	t.Cleanup(func() {
-		server.CloseClientConnections()
-		server.Close()
-	})
-	return server.URL
-}
-
-// outage is a service that a test can take down.
-func outage(t *testing.T, up http.Handler) (address string, down *atomic.Bool) {
-	down = new(atomic.Bool)
-	return serveToTenants(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if down.Load() {
-			http.Error(w, "down", http.StatusServiceUnavailable)
-			return
-		}
-		up.ServeHTTP(w, r)
-	})), down
 }
 
 func TestAServerThatCannotStartGivesItsCause(t *testing.T) {
@@ -98,7 +70,7 @@ func TestAShortNpmOutageLeavesNothingDead(t *testing.T) {
 	t.Parallel()
 	mirror, err := url.Parse(stack.Vars["PILOTLIGHT_NPM_MIRROR"])
 	must(t, err)
-	registry, down := outage(t, &httputil.ReverseProxy{
+	registry, down := stack.Outage(t, &httputil.ReverseProxy{
 		Rewrite:   func(r *httputil.ProxyRequest) { r.SetURL(mirror) },
 		Transport: &http.Transport{DialContext: stack.DialContext},
 	})
@@ -117,7 +89,7 @@ func TestAShortNpmOutageLeavesNothingDead(t *testing.T) {
 
 func TestAFailedWakeGivesItsCauseAndRecovers(t *testing.T) {
 	t.Parallel()
-	gate, down := outage(t, http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	gate, down := stack.Outage(t, http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
 	i := stack.Create(t, stack.HTTPServer(t, "-gate="+gate).With(drowsy))
 	i.AwaitColdSleep()
 

@@ -60,7 +60,7 @@ func TestACallerCannotSteerKnativeOrLeakItsCredential(t *testing.T) {
 
 func TestTheGatewayRefusesWhatItCannotRoute(t *testing.T) {
 	t.Parallel()
-	i := stack.Create(t, object{"type": "url", "endpoint_url": serveToTenants(t, http.NotFoundHandler())})
+	i := stack.Create(t, object{"type": "url", "endpoint_url": stack.ServeToTenants(t, http.NotFoundHandler())})
 	for path, code := range map[string]int{
 		"/mcp/" + uuid.NewString() + "/mcp": http.StatusBadGateway,
 		"/mcp/not-a-uuid/mcp":               http.StatusNotFound,
@@ -86,7 +86,7 @@ func TestAURLInstanceIsProxiedAndHasNoWorkload(t *testing.T) {
 		seen := r.Extra.Header.Get("X-Api-Key") + r.Extra.Header.Get("X-Agentarea-Manager-Authorization")
 		return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: seen}}}, nil, nil
 	})
-	address := serveToTenants(t, mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, nil))
+	address := stack.ServeToTenants(t, mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, nil))
 	i := stack.Create(t, object{"type": "url", "endpoint_url": address + "/mcp", "headers": object{"X-Api-Key": "k-123"}})
 
 	equal(t, "the status", i.Status, "running")

@@ -21,7 +21,7 @@ func serveKeyTool(t *testing.T) string {
 		return &mcp.CallToolResult{Content: []mcp.Content{text}}, nil, nil
 	}
 	mcp.AddTool(server, &mcp.Tool{Name: "key"}, key)
-	return serveToTenants(t, mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, nil)) + "/mcp"
+	return stack.ServeToTenants(t, mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, nil)) + "/mcp"
 }
 
 func TestADesktopFileImportsAsItIsAndAllItsServersAnswer(t *testing.T) {
@@ -31,7 +31,7 @@ func TestADesktopFileImportsAsItIsAndAllItsServersAnswer(t *testing.T) {
   "package": {"command": "npx", "args": ["-y", "--registry", %q, "greeter"]},
   "image": {"command": "docker", "args": ["run", "-i", "--rm", "-v", "data:/data", %q]},
   "remote": {"type": "http", "url": %q, "headers": {"X-Api-Key": "k-1"}}
-}}`, serveIndex(t).url, stack.StdioImage(t)["image"], serveKeyTool(t)))
+}}`, stack.ServeIndex(t).URL, stack.StdioImage(t)["image"], serveKeyTool(t)))
 	var results []struct{ Name, Result, Volume string }
 	o.decode(&results, "instance", "import", "mcp.json", workspace)
 	equal(t, "the results", fmt.Sprint(results), "[{package created } {image created /data} {remote created }]")

@@ -214,7 +214,7 @@ func TestPullSecretsAndPlacementReachTenantPods(t *testing.T) {
 
 	t.Run("an image is pinned and pulled with the login", expectPrivateImageRuns)
 
-	i := stack.Create(t, serveIndex(t).npx("greeter"))
+	i := stack.Create(t, stack.ServeIndex(t).NPX("greeter"))
 	i.Echo()
 	pod := i.Pods()[0].Spec
 	equal(t, "what the bridge starts", pod.Containers[0].Args[1], "npx")

@@ -186,9 +186,9 @@ func TestAURLRowGetsItsSecretHeadersAndNoPrivateRedirect(t *testing.T) {
 	echoKey := func(w http.ResponseWriter, r *http.Request) { fmt.Fprintf(w, "key=%s;", r.Header.Get("X-Api-Key")) }
 	routes := http.NewServeMux()
 	routes.HandleFunc("/mcp/", echoKey) // The mux redirects /mcp here.
-	routes.Handle("/elsewhere", http.RedirectHandler(serveToTenants(t, http.HandlerFunc(echoKey)), http.StatusTemporaryRedirect))
+	routes.Handle("/elsewhere", http.RedirectHandler(stack.ServeToTenants(t, http.HandlerFunc(echoKey)), http.StatusTemporaryRedirect))
 	routes.Handle("/private", http.RedirectHandler("http://"+private.Addr().String(), http.StatusTemporaryRedirect))
-	remote := serveToTenants(t, routes)
+	remote := stack.ServeToTenants(t, routes)
 
 	row := func(path string) *harness.Instance {
 		i := stack.Row(t, harness.Workspace, object{"type": "url", "endpoint_url": remote + path}, object{"env_vars": []string{"X-Api-Key"}})

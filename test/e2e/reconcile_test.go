@@ -67,11 +67,11 @@ func TestAdminEditsAndRecordedModesOutliveEverything(t *testing.T) {
 	generations := func() string { return fmt.Sprint(tuned.Service().Generation, untouched.Service().Generation) }
 	equal(t, "the Services' generations", generations(), "2 1")
 
-	index := serveIndex(t)
-	installed := stack.Create(t, index.npx("greeter"))
+	index := stack.ServeIndex(t)
+	installed := stack.Create(t, index.NPX("greeter"))
 	memory := createWithVolume(t, memoryServer)
 	installed.Echo()
-	index.publish(t, "2.0.0", "true")
+	index.Publish(t, "2.0.0", "true")
 	rememberFact(memory)
 	memoryPod := &memory.Pods()[0]
 

@@ -28,7 +28,7 @@ func TestAnAgentAreaDeploymentsSettingsApply(t *testing.T) {
 	forbidden.Service()
 	stack.Upgrade(t, "--set-json="+jsonText(object{
 		"auth":    object{"allowUnauthenticated": true},
-		"secrets": object{"backend": "infisical", "infisical": object{"url": serveToTenants(t, vault), "projectID": "project", "clientID": "client", "clientSecret": "client-secret"}},
+		"secrets": object{"backend": "infisical", "infisical": object{"url": stack.ServeToTenants(t, vault), "projectID": "project", "clientID": "client", "clientSecret": "client-secret"}},
 		"instances": object{
 			"maxPods": 2, "namePrefix": "mcp-", "managedBy": "mcp-manager", "resources": object{"limits": object{"memory": "300M", "cpu": "0.5"}},
 			"allowed": object{"enforced": true, "images": []string{repository}, "commands": []string{"node /tmp/absent.js"}},
