@@ -3,76 +3,11 @@
 package release
 
 import (
-	"context"
-	"fmt"
 	"net/http"
 	"testing"
 
 	"github.com/agentarea/pilotlight/test/harness"
 )
-
-// storedInstances are made by the first release. The keys are their names.
-type storedInstances map[string]storedInstance
-
-type storedInstance struct {
-	*harness.Instance
-	// session stays open through the upgrades.
-	session *harness.Session
-	// revision is the one that the first release made.
-	revision string
-}
-
-func storeInstances(t *testing.T, stack *harness.Stack) storedInstances {
-	instances := storedInstances{}
-	for name, spec := range map[string]harness.Object{
-		"serverless image": stack.HTTPServer(t).With(harness.Object{"mode": "serverless"}),
-		"always-on image":  stack.HTTPServer(t).With(harness.Object{"mode": "always-on"}),
-		"command":          stack.StdioServer(t),
-	} {
-		instance := stack.CreateFrom(t, harness.CreateRequest(t, spec).With(harness.Object{"name": name}))
-		instance.Echo()
-		instances[name] = storedInstance{instance, instance.Connect(nil), instance.Get().Revision}
-	}
-	return instances
-}
-
-func (i storedInstance) echo(ctx context.Context) error {
-	got, err := i.session.Text(ctx, "echo", harness.Object{"text": i.ID})
-	if err == nil && got != i.ID {
-		return fmt.Errorf("echo returned %q, want %q", got, i.ID)
-	}
-	return err
-}
-
-func (instances storedInstances) expectWhole(t *testing.T) {
-	t.Helper()
-	for name, instance := range instances {
-		harness.Must(t, instance.echo(t.Context()))
-		instance.Echo()
-		if now := instance.Get(); now.Mode != instance.Mode || now.URL != instance.URL {
-			t.Errorf("the %s instance was %s at %s, and is %s at %s", name, instance.Mode, instance.URL, now.Mode, now.URL)
-		}
-		// A command moves to the new bridge.
-		if now := instance.Get().Revision; name != "command" && now != instance.revision {
-			t.Errorf("the %s instance has moved from %s to %s", name, instance.revision, now)
-		}
-	}
-}
-
-// expectWayBack checks that an instance from before there was a history can be changed, and changed back.
-func (instances storedInstances) expectWayBack(t *testing.T, stack *harness.Stack) {
-	t.Helper()
-	i := instances["always-on image"]
-	stack.API(t, http.MethodPatch, i.Path(), harness.Object{"args": []string{"-exit=5"}}).
-		Expect(t, http.StatusUnprocessableEntity)
-	harness.Must(t, i.echo(t.Context()))
-	stack.API(t, http.MethodPatch, i.Path(), harness.Object{"env": harness.Object{"LOG": "debug"}}).
-		Expect(t, http.StatusOK)
-	stack.API(t, http.MethodPost, i.Path()+"/rollback", nil).Expect(t, http.StatusOK)
-	harness.Must(t, i.echo(t.Context()))
-	expect(t, "the history", stack.API(t, http.MethodGet, i.Path()+"/history", nil).Body,
-		`{"version":4,"state":"serving","origin":"rollback","restores":1,`)
-}
 
 const (
 	// makeOddTree writes what a manifest of the Python API cannot express.
