@@ -68,10 +68,7 @@ func newAccessWorld(t *testing.T) *accessWorld {
 		t.Cleanup(func() { stack.API(t, http.MethodDelete, "/workspaces/"+id, nil).Expect(t, http.StatusOK) })
 	}
 	newKey := func(workspaceID, name, role string, has need) holder {
-		var created struct{ Key string }
-		stack.API(t, http.MethodPost, "/keys", object{"workspace_id": workspaceID, "name": name, "role": role}).
-			Expect(t, http.StatusCreated).Decode(t, &created)
-		return holder{name, created.Key, has}
+		return holder{name, stack.NewKey(t, workspaceID, name, role), has}
 	}
 	w := &accessWorld{
 		t: t, credential: unique("credential"), nobody: holder{name: "nobody", has: noCredential},

@@ -9,7 +9,7 @@ import (
 	"github.com/agentarea/pilotlight/test/harness"
 )
 
-// checkTerminalHabits does what agents do in a login shell on a terminal, whose home is the workspace.
+// checkTerminalHabits does what agents do in a login shell on a terminal, whose home is /workspace.
 func checkTerminalHabits(t *testing.T, task *harness.Task, setUp string) {
 	t.Helper()
 	const script = `set -e; stty size </dev/tty

@@ -103,7 +103,7 @@ func (o operator) write(name, content string) {
 // ownWorkspace returns the flag for a workspace that ends with the test.
 func ownWorkspace(t *testing.T) (flag string) {
 	id := "cli-" + uuid.NewString()
-	t.Cleanup(func() { stack.API(t, http.MethodDelete, "/workspaces/"+id+"?purge=true", nil).Expect(t, http.StatusOK) })
+	t.Cleanup(func() { stack.Purge(t, id) })
 	return "--workspace=" + id
 }
 

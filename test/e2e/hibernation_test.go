@@ -30,10 +30,7 @@ func awaitNoObjects(t *testing.T, i *harness.Instance) {
 
 func TestTwoInstancesTakeTurnsOnOnePodAndKeepAllElse(t *testing.T) {
 	t.Parallel()
-	purge := func() {
-		stack.API(t, http.MethodDelete, "/workspaces/"+cappedWorkspace+"?purge=true", nil).Expect(t, http.StatusOK)
-	}
-	t.Cleanup(purge)
+	t.Cleanup(func() { stack.Purge(t, cappedWorkspace) })
 	setSecret := func(value string) {
 		stack.API(t, http.MethodPut, "/secrets/token?workspace_id="+cappedWorkspace, object{"value": value}).
 			Expect(t, http.StatusOK)
@@ -56,9 +53,8 @@ func TestTwoInstancesTakeTurnsOnOnePodAndKeepAllElse(t *testing.T) {
 		return text
 	}
 	call("write", object{"path": "/data/note", "text": "kept"})
-	keeper.AwaitCatalog()
-	pinned := keeper.Get().PinnedImage
 	keeper.AwaitCatalog() // Without one, a list would restore it.
+	pinned := keeper.Get().PinnedImage
 
 	// The create is refused until the keeper's pod is idle, and then takes its place.
 	second := request(server)
@@ -90,12 +86,7 @@ func TestTwoInstancesTakeTurnsOnOnePodAndKeepAllElse(t *testing.T) {
 
 	awaitNoObjects(t, other)
 	keeper.Await("running")
-	eventually(t, "the keeper to be hibernated by hand", func() error {
-		if answer := stack.API(t, http.MethodPost, keeper.Path()+"/hibernate", nil); answer.Code != http.StatusOK {
-			return fmt.Errorf("status %d: %s", answer.Code, answer.Body)
-		}
-		return nil
-	})
+	keeper.Hibernate()
 	equal(t, "the note, while the old objects go", call("read", object{"path": "/data/note"}), "kept")
 	services, err := stack.Serving.ServingV1().Services(keeper.Namespace).List(t.Context(), metav1.ListOptions{})
 	harness.Must(t, err)

@@ -123,10 +123,7 @@ func TestARevocationAndARotationHoldOnEachGatewayAndEndOnlyTheirStreams(t *testi
 	t.Cleanup(func() { deleteWorkspace("?purge=true") })
 	i := stack.CreateFrom(t, harness.CreateRequest(t, stack.HTTPServer(t)).With(object{"workspace_id": workspace}))
 	listenWithKey := func(name string) []*pinnedClient {
-		var created struct{ Key string }
-		stack.API(t, http.MethodPost, "/keys", object{"workspace_id": workspace, "name": name}).
-			Expect(t, http.StatusCreated).Decode(t, &created)
-		return listenOnEachGateway(t, i.MCPPath(), created.Key)
+		return listenOnEachGateway(t, i.MCPPath(), stack.NewKey(t, workspace, name, "user"))
 	}
 	listenWithToken := func(internalURL string) []*pinnedClient {
 		parsed, err := url.Parse(internalURL)

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
-	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -55,7 +54,7 @@ func TestCLIMovesARepositoryBothWaysWithoutAPodAndPurgesIt(t *testing.T) {
 	equal(t, "the purged task's files", sandbox("ls", "--output=json", "fix:"), "[]\n")
 	equal(t, "the purged task's next sandbox", run("ls -A; echo again > file"), "")
 	id := strings.TrimPrefix(workspace, "--workspace=")
-	stack.API(t, http.MethodDelete, "/workspaces/"+id+"?purge=true", nil).Expect(t, http.StatusOK)
+	stack.Purge(t, id)
 	equal(t, "the purged workspace's files", sandbox("ls", "--output=json", "fix:"), "[]\n")
 }
 

@@ -16,9 +16,7 @@ import (
 func TestAnInstancesRulesForToolsChangeWithoutANewPod(t *testing.T) {
 	t.Parallel()
 	workspace := "rules-" + uuid.NewString()
-	t.Cleanup(func() {
-		stack.API(t, http.MethodDelete, "/workspaces/"+workspace+"?purge=true", nil).Expect(t, http.StatusOK)
-	})
+	t.Cleanup(func() { stack.Purge(t, workspace) })
 	request := harness.CreateRequest(t, stack.HTTPServer(t).With(alwaysOn))
 	i := stack.CreateFrom(t, request.With(object{"workspace_id": workspace}))
 	i.Echo()

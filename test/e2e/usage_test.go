@@ -17,9 +17,7 @@ import (
 func TestAWorkspaceKeepsItsSecretsAndItsUsageUntilItIsPurged(t *testing.T) {
 	t.Parallel()
 	o, workspace := withVariables(t), "usage-"+uuid.NewString()
-	purge := func() {
-		stack.API(t, http.MethodDelete, "/workspaces/"+workspace+"?purge=true", nil).Expect(t, http.StatusOK)
-	}
+	purge := func() { stack.Purge(t, workspace) }
 	t.Cleanup(purge)
 	get := func(route string) harness.Response {
 		return stack.API(t, http.MethodGet, route+"?workspace_id="+workspace, nil).Expect(t, http.StatusOK)

@@ -21,9 +21,7 @@ import (
 func createWithVolume(t *testing.T, spec object) *harness.Instance {
 	t.Helper()
 	workspace := "volume-" + uuid.NewString()
-	t.Cleanup(func() {
-		stack.API(t, http.MethodDelete, "/workspaces/"+workspace+"?purge=true", nil).Expect(t, http.StatusOK)
-	})
+	t.Cleanup(func() { stack.Purge(t, workspace) })
 	request := harness.CreateRequest(t, spec.With(object{"volume": object{"path": "/data"}}))
 	return stack.CreateFrom(t, request.With(object{"workspace_id": workspace}))
 }

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -30,13 +29,8 @@ type Developer struct {
 func (s *Stack) Developer(t testing.TB) *Developer {
 	t.Helper()
 	workspaceID := "e2b-" + strings.ToLower(rand.Text()[:10])
-	t.Cleanup(func() {
-		s.API(t, http.MethodDelete, "/workspaces/"+workspaceID+"?purge=true", nil).Expect(t, http.StatusOK)
-	})
-	var created struct{ Key string }
-	s.API(t, http.MethodPost, "/keys", Object{"workspace_id": workspaceID, "name": "sdk"}).
-		Expect(t, http.StatusCreated).Decode(t, &created)
-	return &Developer{WorkspaceID: workspaceID, Key: created.Key, stack: s, t: t}
+	t.Cleanup(func() { s.Purge(t, workspaceID) })
+	return &Developer{WorkspaceID: workspaceID, Key: s.NewKey(t, workspaceID, "sdk", "user"), stack: s, t: t}
 }
 
 // Task returns the task behind one of the developer's sandboxes.

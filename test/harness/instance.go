@@ -90,6 +90,17 @@ func (i *Instance) Put(body Object) {
 	i.stack.API(i.t, http.MethodPut, i.Path(), body).Expect(i.t, http.StatusOK)
 }
 
+// Hibernate asks until the API agrees, which it does not while the instance is busy.
+func (i *Instance) Hibernate() {
+	i.t.Helper()
+	Eventually(i.t, "the hibernation", func() error {
+		if answer := i.stack.API(i.t, http.MethodPost, i.Path()+"/hibernate", nil); answer.Code != http.StatusOK {
+			return fmt.Errorf("status %d: %s", answer.Code, answer.Body)
+		}
+		return nil
+	})
+}
+
 // Await waits for one of the phases.
 func (i *Instance) Await(phases ...string) (v View) {
 	i.t.Helper()

@@ -43,10 +43,8 @@ func (instances storedInstances) expectTokensHold(t *testing.T, stack *harness.S
 // expectTeamsEndpoint checks that a new key finds the first release's instances at their workspace's one address.
 func (instances storedInstances) expectTeamsEndpoint(t *testing.T, stack *harness.Stack) {
 	t.Helper()
-	var created struct{ Key string }
-	stack.API(t, http.MethodPost, "/keys", harness.Object{"workspace_id": harness.Workspace, "name": "team"}).
-		Expect(t, http.StatusCreated).Decode(t, &created)
-	onlyKey := http.Header{secretHeader: nil, "Authorization": {"Bearer " + created.Key}}
+	key := stack.NewKey(t, harness.Workspace, "team", "user")
+	onlyKey := http.Header{secretHeader: nil, "Authorization": {"Bearer " + key}}
 	session, err := stack.Dial(t.Context(), "/workspaces/"+harness.Workspace+"/mcp", onlyKey, nil)
 	harness.Must(t, err)
 	defer session.Close()

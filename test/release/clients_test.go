@@ -5,7 +5,6 @@ package release
 import (
 	"fmt"
 	"io"
-	"net/http"
 	"os"
 	"path/filepath"
 	"testing"
@@ -18,7 +17,10 @@ import (
 // expectOldClientsWork runs the first release's own clients against whatever is installed.
 func (first firstRelease) expectOldClientsWork(t *testing.T, stack *harness.Stack) {
 	t.Run("the first release's", func(t *testing.T) {
-		purgeAtEnd(t, stack, "old-cli", "old-tasks")
+		t.Cleanup(func() {
+			stack.Purge(t, "old-cli")
+			stack.Purge(t, "old-tasks")
+		})
 		t.Run("Python test", func(t *testing.T) {
 			t.Parallel()
 			first.runPythonTest(t, stack)
@@ -101,13 +103,4 @@ func (first firstRelease) runCLI(t *testing.T, stack *harness.Stack, commands []
 			expect(t, "the output of "+command.line, output, command.prints)
 		}
 	}
-}
-
-// purgeAtEnd removes workspaces that a client has made, with all that is in them, when the test ends.
-func purgeAtEnd(t *testing.T, stack *harness.Stack, workspaces ...string) {
-	t.Cleanup(func() {
-		for _, id := range workspaces {
-			stack.API(t, http.MethodDelete, "/workspaces/"+id+"?purge=true", nil).Expect(t, http.StatusOK)
-		}
-	})
 }

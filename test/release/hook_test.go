@@ -134,6 +134,7 @@ func (s smallInstallation) ingressPolicy(t *testing.T) string {
 }
 
 func TestTheHookKeepsWhatAnEarlierChartMade(t *testing.T) {
+	t.Parallel()
 	for _, serverSide := range []bool{true, false} {
 		t.Run(fmt.Sprint("server-side=", serverSide), func(t *testing.T) {
 			t.Parallel()

@@ -8,6 +8,7 @@ package release
 import (
 	"cmp"
 	"flag"
+	"log"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -20,11 +21,19 @@ import (
 
 var (
 	checkout = flag.String("checkout", "", "the checkout to take dist from and to clone (default the stack's)")
-	work     = flag.String("work", "", "a directory outside it in which the clone and its builds are kept between runs (default a temporary one)")
+	work     = flag.String("work", "", "where to keep the clone and its builds between runs (default a temporary folder)")
 )
 
 // Where a release's images are pushed, and the same place as the cluster names it.
 const registry, pullFrom = node.HostRegistry + "/release", node.Registry + "/release"
+
+func TestMain(m *testing.M) {
+	// The tests of the chart's hook mostly wait, so all four of their installations run together.
+	if err := flag.Set("test.parallel", "4"); err != nil {
+		log.Fatal(err)
+	}
+	m.Run()
+}
 
 func TestAReleaseInstalls(t *testing.T) {
 	stack, err := harness.Connect()

@@ -80,7 +80,7 @@ func TestTheFirstReleaseUpgradesWithNothingLost(t *testing.T) {
 	instances.expectWayBack(t, stack)
 	instances.expectTokensHold(t, stack)
 	instances.expectTeamsEndpoint(t, stack)
-	instances.expectHibernation(t, stack)
+	instances.expectHibernation(t)
 	expectE2B(t, stack)
 }
 

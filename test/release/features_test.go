@@ -4,23 +4,17 @@ package release
 
 import (
 	"fmt"
-	"net/http"
 	"testing"
 
 	"github.com/agentarea/pilotlight/test/harness"
 )
 
 // expectHibernation checks that an instance of the first release comes back with its image, in the session it had.
-func (instances storedInstances) expectHibernation(t *testing.T, stack *harness.Stack) {
+func (instances storedInstances) expectHibernation(t *testing.T) {
 	t.Helper()
 	i := instances["serverless image"]
 	pinned := i.Get().PinnedImage
-	harness.Eventually(t, "the hibernation", func() error {
-		if answer := stack.API(t, http.MethodPost, i.Path()+"/hibernate", nil); answer.Code != http.StatusOK {
-			return fmt.Errorf("status %d: %s", answer.Code, answer.Body)
-		}
-		return nil
-	})
+	i.Hibernate()
 	harness.Eventually(t, "its Revisions to go", func() error {
 		if left := len(i.Revisions()); left > 0 {
 			return fmt.Errorf("it has %d", left)
