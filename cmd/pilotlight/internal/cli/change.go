@@ -25,7 +25,7 @@ func changesTo(instances []client.Instance) []change {
 	return changes
 }
 
-// changeEach calls do with each index. It goes on after a failure, and reports on all that it came to.
+// changeEach calls do with each index. It goes on after a failure, and prints the result of each change it tried.
 func (a *app) changeEach(ctx context.Context, changes []change, do func(n int) (result string, err error)) error {
 	var failures []error
 	progress := output.StartProgress(a.Err, "")

@@ -3,6 +3,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,7 +20,7 @@ import (
 	"github.com/agentarea/pilotlight/internal/program"
 )
 
-// defaultWorkspace has what is made without --workspace.
+// defaultWorkspace is used when neither --workspace nor a key names one.
 const defaultWorkspace = "default"
 
 // Process is what the operating system gives a program.
@@ -39,15 +40,15 @@ type app struct {
 	server, key string
 	// workspace is --workspace, or once client has returned, the key's.
 	workspace string
-	// onlyLooks is set by client if the key is a viewer's.
-	onlyLooks bool
+	// isViewer is set by client if the key is a viewer's.
+	isViewer bool
 
 	api    *client.Client
 	found  *installation.Installation
 	tunnel *installation.Tunnel
 }
 
-// exit ends the program with a code of its own. Its error may be nil, if all has been said.
+// exit ends the program with a code of its own. Its error is nil if there is nothing left to print.
 type exit struct {
 	code int
 	err  error
@@ -116,8 +117,8 @@ Without it, or with --kubeconfig, --context or --namespace, it finds the install
 	flags.StringVar(&a.kube.Kubeconfig, "kubeconfig", "", "the kubeconfig file to use")
 	flags.StringVar(&a.kube.Context, "context", "", "the kubeconfig's context to use")
 	flags.StringVarP(&a.kube.Namespace, "namespace", "n", "", "the namespace that Pilotlight is installed in")
-	flags.Var(filled{&a.server}, "server", "the address to use a key at, in the place of PILOTLIGHT_URL")
-	flags.Var(filled{&a.key}, "key", "a workspace's key; PILOTLIGHT_KEY keeps it out of the shell's history")
+	flags.Var(nonEmptyValue{&a.server}, "server", "the address to use a key at, in the place of PILOTLIGHT_URL")
+	flags.Var(nonEmptyValue{&a.key}, "key", "a workspace's key; PILOTLIGHT_KEY keeps it out of the shell's history")
 	flags.VarP(&a.format, "output", "o", "table, json or yaml")
 	completeFlag(root, "output", output.Formats...)
 	return root
@@ -131,6 +132,9 @@ func (a *app) versionCommand() *cobra.Command {
 		},
 	}
 }
+
+// homeWorkspace is the one that new things go to. With a key it is known only once client has returned.
+func (a *app) homeWorkspace() string { return cmp.Or(a.workspace, defaultWorkspace) }
 
 func (a *app) print(value any, fill func(*output.Table)) error {
 	return a.format.Print(a.Out, value, fill)

@@ -54,7 +54,7 @@ func (a *app) keyClient(ctx context.Context) (*client.Client, error) {
 	if a.workspace, err = chooseWorkspace(me, a.workspace); err != nil {
 		return nil, err
 	}
-	a.onlyLooks = !slices.ContainsFunc(me.Grants, func(g client.Grant) bool {
+	a.isViewer = !slices.ContainsFunc(me.Grants, func(g client.Grant) bool {
 		return g.WorkspaceID == a.workspace && g.Role.Includes(access.User)
 	})
 	return api, nil

@@ -21,7 +21,7 @@ cluster, and which of the chart's values to set.`,
 				return fmt.Errorf("%w\n`pilotlight whoami` checks the address and the key", errOperatorOnly)
 			}
 			progress := output.StartProgress(a.Err, "checking")
-			findings := doctor.Examine(cmd.Context(), doctor.Patient{
+			findings := doctor.Examine(cmd.Context(), doctor.Target{
 				Connect:        a.cluster,
 				API:            a.client,
 				HasURL:         a.givenURL() != "",
@@ -37,7 +37,8 @@ cluster, and which of the chart's values to set.`,
 			err := a.print(findings, func(t *output.Table) {
 				t.Row("STATUS", "CHECK", "DETAIL")
 				for _, f := range findings {
-					if t.Row(f.Status, f.Check, f.Detail); f.Fix != "" {
+					t.Row(f.Status, f.Check, f.Detail)
+					if f.Fix != "" {
 						t.Row("", "", "fix: "+f.Fix)
 					}
 				}

@@ -57,7 +57,7 @@ On Amazon ECR the repositories must exist; if one does not, the error lists them
 func (a *app) readPassword() (string, error) {
 	var password []byte
 	var err error
-	if in, ok := a.In.(*os.File); ok && term.IsTerminal(int(in.Fd())) {
+	if in := terminalOf(a.In); in != nil {
 		a.say("Password:")
 		password, err = term.ReadPassword(int(in.Fd()))
 	} else {

@@ -95,7 +95,7 @@ func (a *app) instanceSetMode() *cobra.Command {
 			}
 			return a.changeEach(cmd.Context(), changesTo(chosen), func(n int) (string, error) {
 				i := chosen[n]
-				// Any update pins a tag afresh, so none is sent in vain.
+				// Any update pins the image's tag afresh, so one that would change nothing is not sent.
 				if i.Type == spec.URL || string(i.Mode) == mode && idleTimeout == "" {
 					return "unchanged", nil
 				}

@@ -16,8 +16,8 @@ import (
 // lastLines is how much of a failed version's output goes with the error.
 const lastLines = 5
 
-// await brings instances up to date as they start, side by side, and says which did not.
-// One whose version on trial failed is left with that cause as its Error.
+// await waits for instances to start, refreshes each of them in place, and returns an error for those that did not.
+// If the version that an update was trying has failed, the instance's Error is set to the cause.
 func (a *app) await(ctx context.Context, api *client.Client, instances []*client.Instance, start startFlags) error {
 	if start.noWait {
 		return nil
@@ -77,7 +77,7 @@ func explainTrial(ctx context.Context, api *client.Client, i *client.Instance, n
 
 // lastOutput returns the end of what the last failed start wrote, as whole lines.
 func lastOutput(ctx context.Context, api *client.Client, i *client.Instance) string {
-	logs, _ := api.Logs(ctx, i.ID) // The cause stands without them.
+	logs, _ := api.Logs(ctx, i.ID, client.LogLines{}) // The cause stands without them.
 	lines := slices.Collect(strings.Lines(logs.Stderr))
 	var quoted strings.Builder
 	for _, line := range lines[max(0, len(lines)-lastLines):] {

@@ -65,9 +65,9 @@ With --auth token each URL holds a token for that instance alone, so keep the bl
 	flags := cmd.Flags()
 	flags.StringVar(&f.base, "url", "",
 		"where the client reaches the gateway; without it, PILOTLIGHT_URL or the chart's external.url or publicURL")
-	flags.Var(filled{&f.client}, "client", "claude-code (the default), claude-desktop, cursor or vscode")
+	flags.Var(nonEmptyValue{&f.client}, "client", "claude-code (the default), claude-desktop, cursor or vscode")
 	flags.BoolVar(&f.vscode, "vscode", false, "the same as --client vscode")
-	flags.Var(filled{&f.auth}, "auth", "token, key or login; without it, key if you use one or --endpoint, else token")
+	flags.Var(nonEmptyValue{&f.auth}, "auth", "token, key or login; without it, key if you use one or --endpoint, else token")
 	flags.BoolVar(&f.endpoint, "endpoint", false, "print the workspace's one endpoint, in the place of its instances")
 	flags.BoolVar(&f.search, "search", false, "that endpoint with just two tools, to search and to call")
 	completeFlag(cmd, "client", clientconfig.Clients...)
@@ -134,7 +134,7 @@ func (a *app) endpointURL(ctx context.Context, f configFlags) (map[string]string
 			return nil, err
 		}
 	}
-	workspace := cmp.Or(a.workspace, defaultWorkspace)
+	workspace := a.homeWorkspace()
 	address := a.publicURL(f.base) + client.WorkspacePath(workspace)
 	if f.search {
 		address += "?tools=search"

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -38,7 +37,7 @@ func (f *startFlags) addWaitTo(cmd *cobra.Command) {
 
 func (a *app) define(name string, s client.Spec, flags startFlags) client.Definition {
 	s.IdleTimeout = flags.idleTimeout
-	return client.Definition{Name: name, WorkspaceID: cmp.Or(a.workspace, defaultWorkspace), Mode: spec.Mode(strings.ToLower(flags.mode)), Spec: s}
+	return client.Definition{Name: name, WorkspaceID: a.homeWorkspace(), Mode: spec.Mode(strings.ToLower(flags.mode)), Spec: s}
 }
 
 func (a *app) instanceCreate() *cobra.Command {
@@ -113,7 +112,7 @@ func (a *app) create(ctx context.Context, d client.Definition, start startFlags,
 	if err != nil {
 		return err
 	}
-	d.WorkspaceID = cmp.Or(a.workspace, defaultWorkspace)
+	d.WorkspaceID = a.homeWorkspace()
 	if !force && len(a.namesakes(d, existing)) > 0 {
 		return fmt.Errorf("the workspace %q already has an instance %q; change it with `pilotlight instance update`, "+
 			"or pass --force to replace its whole spec", d.WorkspaceID, d.Name)
@@ -171,7 +170,7 @@ func (a *app) apply(
 	}
 	replaced := applied{Instance: outcome.Instance, Result: "updated"}
 	for _, change := range outcome.Changes {
-		// The rest is what the definition says.
+		// Other changes need no note, since the user has just asked for them.
 		if change.Action == spec.Dropped || change.Setting == instance.ImageDigestSetting {
 			replaced.Notes = append(replaced.Notes, "the replacement has "+change.String())
 		}

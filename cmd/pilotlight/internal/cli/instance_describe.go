@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -142,17 +141,4 @@ func bindingNames(plain []string, secrets map[string]string) string {
 	}
 	slices.Sort(names)
 	return strings.Join(names, ", ")
-}
-
-var plainWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
-
-// shellWords joins words as one would type them, with quotes only where they are needed.
-func shellWords(words ...string) string {
-	typed := slices.Clone(words)
-	for n, word := range words {
-		if !plainWord.MatchString(word) {
-			typed[n] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
-		}
-	}
-	return strings.Join(typed, " ")
 }

@@ -30,38 +30,9 @@ func (f *specFlags) addTo(cmd *cobra.Command) {
 		"NAME=SECRET, or NAME if they are alike: a variable, or a remote's header, from a secret of the workspace")
 	flags.StringVar(&f.spec.Limits.Memory, "memory", "", "the memory limit, such as 512Mi")
 	flags.StringVar(&f.spec.Limits.CPU, "cpu", "", "the CPU limit, such as 0.5")
-	flags.Var(once{&f.volume}, "volume", "PATH[:SIZE], a folder whose files are kept, such as /data:1Gi")
+	flags.Var(singleValue{&f.volume}, "volume", "PATH[:SIZE], a folder whose files are kept, such as /data:1Gi")
 	flags.Var(&f.allowTools, "allow-tools", "offer only these tools, to any caller: names or patterns like 'get_*'")
 	flags.Var(&f.denyTools, "deny-tools", "hide these tools from every caller, even if they are allowed")
-}
-
-// once is a flag that refuses a second value, where the usual one would drop the first.
-type once struct{ value *string }
-
-func (o once) String() string { return *o.value }
-
-func (once) Type() string { return "string" }
-
-func (o once) Set(value string) error {
-	if *o.value != "" {
-		return errors.New("it may be given only once")
-	}
-	*o.value = value
-	return nil
-}
-
-// filled is a flag that refuses an empty value, as from a shell's variable that is not set, and a second value.
-type filled once
-
-func (f filled) String() string { return *f.value }
-
-func (filled) Type() string { return "string" }
-
-func (f filled) Set(value string) error {
-	if value = strings.TrimSpace(value); value == "" {
-		return errors.New("it is empty")
-	}
-	return once(f).Set(value)
 }
 
 // readSpec returns what the flags and the command say. It has no type yet.

@@ -147,7 +147,7 @@ func (a *app) send(
 		if e.Result != importValid {
 			continue
 		}
-		e.definition.WorkspaceID = cmp.Or(a.workspace, defaultWorkspace)
+		e.definition.WorkspaceID = a.homeWorkspace()
 		// Where the output of `instance config` has been pasted back, an import would put a loop in the server's place.
 		address := cmp.Or(e.definition.URL, clientconfig.RelayedURL(e.definition.Command))
 		if path, _, _ := strings.Cut(address, "?"); strings.HasSuffix(path, client.WorkspacePath(e.definition.WorkspaceID)) {

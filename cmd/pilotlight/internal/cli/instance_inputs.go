@@ -110,13 +110,6 @@ func describeInput(input serverjson.Input) string {
 	return output.Line(fmt.Sprintf("%.400s", text))
 }
 
-// terminal returns standard input, if a person types there and can see the questions.
-func (a *app) terminal() (*os.File, bool) {
-	keyboard, isFile := a.In.(*os.File)
-	screen, isScreen := a.Err.(*os.File)
-	return keyboard, isFile && isScreen && term.IsTerminal(int(keyboard.Fd())) && term.IsTerminal(int(screen.Fd()))
-}
-
 // askForInput does not echo a secret. A read cannot be interrupted, so one may be left behind until the exit.
 func (a *app) askForInput(ctx context.Context, keyboard *os.File, input serverjson.Input) (string, error) {
 	a.say("%s", describeInput(input))

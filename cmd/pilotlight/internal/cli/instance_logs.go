@@ -45,7 +45,7 @@ func (a *app) instanceLogs() *cobra.Command {
 			if follow {
 				return a.followLogs(cmd.Context(), named[0], options)
 			}
-			logs, err := api.SelectLogs(cmd.Context(), named[0].ID, lines)
+			logs, err := api.Logs(cmd.Context(), named[0].ID, lines)
 			if err != nil {
 				return err
 			}

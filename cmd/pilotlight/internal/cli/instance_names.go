@@ -37,7 +37,7 @@ func (a *app) homeInstances(ctx context.Context) (*client.Client, []client.Insta
 	if _, err := a.client(ctx); err != nil {
 		return nil, nil, err
 	}
-	return a.list(ctx, client.Filter{WorkspaceID: cmp.Or(a.workspace, defaultWorkspace)})
+	return a.list(ctx, client.Filter{WorkspaceID: a.homeWorkspace()})
 }
 
 // instances returns those that are named, or with no names all, within --workspace.

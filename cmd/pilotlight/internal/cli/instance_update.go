@@ -193,7 +193,7 @@ func (a *app) instanceRestart() *cobra.Command {
 	return cmd
 }
 
-// changeSafely has record make a new version of an instance, waits for its verdict, and prints that.
+// changeSafely calls record to make a new version of an instance, waits until it serves or fails, and prints which.
 func (a *app) changeSafely(
 	ctx context.Context, name string, start startFlags,
 	record func(*client.Client, client.Instance) (client.Outcome, error),

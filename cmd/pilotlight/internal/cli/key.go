@@ -18,7 +18,7 @@ import (
 func (a *app) keyCommand() *cobra.Command {
 	cmd := group("key", "Give people and agents keys to one workspace", a.keyCreate(), a.keyList(), a.keyRevoke())
 	cmd.Aliases = []string{"keys"}
-	cmd.PersistentFlags().VarP(filled{&a.workspace}, "workspace", "w",
+	cmd.PersistentFlags().VarP(nonEmptyValue{&a.workspace}, "workspace", "w",
 		`the workspace; without it or a key, all are searched and new keys go to "default"`)
 	return cmd
 }
@@ -127,31 +127,4 @@ func chooseKeys(all []client.Key, names []string) (chosen []change, err error) {
 		chosen = append(chosen, change{Name: name, WorkspaceID: newest.WorkspaceID, ID: newest.ID})
 	}
 	return chosen, nil
-}
-
-func (a *app) whoamiCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use: "whoami", Short: "Check the address and the key, and show what the key may do", Args: takes(0, 0),
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			api, err := a.client(cmd.Context())
-			if err != nil {
-				return err
-			}
-			me, err := api.WhoAmI(cmd.Context())
-			if err != nil {
-				return err
-			}
-			return a.print(me, func(t *output.Table) {
-				t.Row("NAME", "KIND", "WORKSPACE", "ROLE", "RULES")
-				if me.Kind == access.Operator {
-					t.Row("-", me.Kind, "all", "-", "none")
-				}
-				for _, grant := range me.Grants {
-					t.Row(cmp.Or(me.Name, me.ID), me.Kind, grant.WorkspaceID, grant.Role, asFlags(grant.Rules, 0))
-				}
-			})
-		},
-	}
-	cmd.Flags().StringVarP(&a.workspace, "workspace", "w", "", "one of a login's workspaces, if it has several")
-	return cmd
 }

@@ -47,14 +47,14 @@ In a pattern, * stands for any text. A tool is TOOL, or INSTANCE__TOOL. Repeat a
 		},
 	}
 	flags := cmd.Flags()
-	flags.Var(filled{&f.role}, "role", "viewer, user or admin (default user)")
+	flags.Var(nonEmptyValue{&f.role}, "role", "viewer, user or admin (default user)")
 	flags.Var(&f.instances, "instances", "the only instances that it sees, by name, id or pattern")
 	flags.Var(&f.tools, "tools", "the only tools that it sees and calls")
 	flags.Var(&f.denyTools, "deny-tools", "tools that are hidden from it, even if --tools has them")
 	flags.BoolVar(&f.readOnly, "read-only", false, "only tools that their server marks as read-only; this trusts it")
 	flags.Var(&f.methods, "methods", "all that it may send besides calls of tools, such as 'prompts/*'")
-	flags.Var(filled{&f.rate}, "rate", "the most calls in a minute, such as 60")
-	flags.Var(filled{&f.expires}, "expires", "when it ends: 12h, 30d, a date or a time (default never)")
+	flags.Var(nonEmptyValue{&f.rate}, "rate", "the most calls in a minute, such as 60")
+	flags.Var(nonEmptyValue{&f.expires}, "expires", "when it ends: 12h, 30d, a date or a time (default never)")
 	completeFlag(cmd, "role", string(access.Viewer), string(access.User), string(access.Admin))
 	return cmd
 }
@@ -83,7 +83,7 @@ func (a *app) createKey(ctx context.Context, wanted client.KeyRequest, f keyFlag
 	if err != nil {
 		return err
 	}
-	wanted.WorkspaceID = cmp.Or(a.workspace, defaultWorkspace)
+	wanted.WorkspaceID = a.homeWorkspace()
 	wanted.Rules = access.Rules{
 		Instances: f.instances.words(instances), Tools: f.tools.words(instances), DenyTools: f.denyTools.words(instances),
 		ReadOnly: f.readOnly, Methods: f.methods.words(nil),

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -25,7 +24,7 @@ func (a *app) sandboxCommand() *cobra.Command {
 }
 
 func (a *app) task(id string) client.Task {
-	return client.Task{WorkspaceID: cmp.Or(a.workspace, defaultWorkspace), ID: id}
+	return client.Task{WorkspaceID: a.homeWorkspace(), ID: id}
 }
 
 func (a *app) sandboxes(ctx context.Context) (*client.Client, []client.Sandbox, error) {

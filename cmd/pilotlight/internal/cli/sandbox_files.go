@@ -20,10 +20,10 @@ func addNoSaveFlag(cmd *cobra.Command, noSave *bool) {
 
 // savesFirst reports whether a live sandbox is to be saved before its task's files are used.
 func (a *app) savesFirst(noSave bool) bool {
-	if a.onlyLooks && !noSave {
+	if a.isViewer && !noSave {
 		a.say("note: a viewer cannot have a live sandbox saved, and sees the files as they were last stored")
 	}
-	return !noSave && !a.onlyLooks
+	return !noSave && !a.isViewer
 }
 
 func adviseNoSave(err error) error {

@@ -47,7 +47,7 @@ TASK may be the id of a sandbox that E2B's SDK made. An empty LOCAL, or 0, takes
 			return a.portForward(cmd.Context(), args[0], forwards)
 		},
 	}
-	cmd.Flags().Var(filled{&host}, "address",
+	cmd.Flags().Var(nonEmptyValue{&host}, "address",
 		"the address to listen on, in the place of 127.0.0.1; whoever reaches it needs no credential")
 	return cmd
 }

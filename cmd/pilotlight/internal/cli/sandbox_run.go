@@ -77,7 +77,7 @@ A pipe or a file on standard input is read to its end, up to 1 MiB, and given to
 }
 
 func addChoiceFlags(cmd *cobra.Command, choice *client.Choice) {
-	cmd.Flags().Var(filled{&choice.Template}, "template", "the template of a new task; a task keeps its first")
+	cmd.Flags().Var(nonEmptyValue{&choice.Template}, "template", "the template of a new task; a task keeps its first")
 	cmd.Flags().BoolVar(&choice.NoInternet, "no-internet", false, "turn the internet off for a new task, for good")
 }
 
@@ -97,18 +97,6 @@ func (a *app) deleteTemporary(ctx context.Context, api *client.Client, task clie
 	if err := api.DeleteSandbox(context.WithoutCancel(ctx), task); err != nil {
 		a.say("note: the sandbox of %s stays until it has been idle for a while: %v", task.ID, err)
 	}
-}
-
-// script quotes words for bash. A single word is a script already.
-func script(words []string) string {
-	if len(words) == 1 {
-		return words[0]
-	}
-	quoted := make([]string, len(words))
-	for i, word := range words {
-		quoted[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
-	}
-	return strings.Join(quoted, " ")
 }
 
 func (a *app) run(ctx context.Context, f runFlags) (exitCode int, err error) {

@@ -121,14 +121,6 @@ func (a *app) printShell(ctx context.Context, socket sandboxsocket.Socket) (exit
 	return 0, err
 }
 
-// terminalOf returns nil unless the stream is a terminal.
-func terminalOf(stream any) *os.File {
-	if file, ok := stream.(*os.File); ok && term.IsTerminal(int(file.Fd())) {
-		return file
-	}
-	return nil
-}
-
 func sizeOf(screen *os.File) sandboxsocket.Size {
 	cols, rows, err := term.GetSize(int(screen.Fd()))
 	if err != nil || cols <= 0 || rows <= 0 {

@@ -29,9 +29,10 @@ const (
 // commandInput is what was read for a command.
 type commandInput struct {
 	content []byte
-	// skipped means that the pipe was silent for too long, and began that it has had data by now.
+	// skipped is set if the pipe was silent for too long.
 	skipped bool
-	began   atomic.Bool
+	// began is set once the pipe has had data.
+	began atomic.Bool
 }
 
 // cameLate reports whether the command went without input that was meant for it.

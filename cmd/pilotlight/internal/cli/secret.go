@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -52,7 +51,7 @@ The value is asked for, or read from standard input or --from-file. A value of o
 			if !utf8.ValidString(value) {
 				return errors.New("the value is not UTF-8; encode it, as with base64")
 			}
-			set, err := api.SetSecret(cmd.Context(), cmp.Or(a.workspace, defaultWorkspace), name, value)
+			set, err := api.SetSecret(cmd.Context(), a.homeWorkspace(), name, value)
 			if err != nil {
 				return err
 			}
@@ -105,7 +104,7 @@ func (a *app) secretDelete() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			workspace := cmp.Or(a.workspace, defaultWorkspace)
+			workspace := a.homeWorkspace()
 			var changes []change
 			for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
 				changes = append(changes, change{Name: name, WorkspaceID: workspace, ID: name})

@@ -29,7 +29,7 @@ func (a *app) readSecretValue(ctx context.Context, name, file string) (string, e
 		in = opened
 	}
 	read := func() ([]byte, error) { return io.ReadAll(io.LimitReader(in, maxSecretFileBytes+1)) }
-	if terminal, ok := in.(*os.File); ok && term.IsTerminal(int(terminal.Fd())) {
+	if terminal := terminalOf(in); terminal != nil {
 		fd := int(terminal.Fd())
 		echoing, err := term.GetState(fd)
 		if err != nil {

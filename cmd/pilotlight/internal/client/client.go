@@ -118,6 +118,17 @@ func (r request) withBody(body []byte) request {
 	return r
 }
 
+// nonEmpty returns a query of those parameters that have a value.
+func nonEmpty(parameters map[string]string) url.Values {
+	query := url.Values{}
+	for name, value := range parameters {
+		if value != "" {
+			query.Set(name, value)
+		}
+	}
+	return query
+}
+
 // open returns the body of a successful answer.
 func (c *Client) open(ctx context.Context, r request) (io.ReadCloser, error) {
 	if r.size == 0 {

@@ -218,6 +218,22 @@ func (c *Client) Delete(ctx context.Context, id string) error {
 	return c.do(ctx, onInstance(http.MethodDelete, id, ""), nil)
 }
 
+// Stop removes an instance's workload, until its next call or Start.
+func (c *Client) Stop(ctx context.Context, id string) error {
+	return c.do(ctx, onInstance(http.MethodPost, id, "/stop"), nil)
+}
+
+// Hibernate removes an instance's cluster objects, until a call needs its server.
+func (c *Client) Hibernate(ctx context.Context, id string) error {
+	return c.do(ctx, onInstance(http.MethodPost, id, "/hibernate"), nil)
+}
+
+// Start gives a stopped instance its workload back.
+func (c *Client) Start(ctx context.Context, id string) (started Instance, err error) {
+	err = c.do(ctx, onInstance(http.MethodPost, id, "/start"), &started)
+	return started, err
+}
+
 // TokenPath returns the gateway's path that lets anyone call this instance, and no other.
 func (c *Client) TokenPath(ctx context.Context, id string) (string, error) {
 	return c.tokenPath(ctx, onInstance(http.MethodGet, id, ""))
@@ -253,7 +269,7 @@ type Catalog struct {
 	} `json:"tools"`
 }
 
-// Catalog wakes nothing.
+// Catalog returns an instance's. It wakes nothing.
 func (c *Client) Catalog(ctx context.Context, id string) (catalog Catalog, err error) {
 	err = c.do(ctx, onInstance(http.MethodGet, id, "/tools"), &catalog)
 	return catalog, err

@@ -25,22 +25,17 @@ type Filter struct {
 }
 
 func (f Filter) query() url.Values {
-	query := url.Values{"limit": {strconv.Itoa(pageSize)}}
-	if f.Limit > 0 && f.Limit < pageSize {
-		query.Set("limit", strconv.Itoa(f.Limit))
+	limit := pageSize
+	if f.Limit > 0 {
+		limit = min(f.Limit, pageSize)
 	}
 	phases := make([]string, len(f.Phases))
 	for n, phase := range f.Phases {
 		phases[n] = string(phase)
 	}
-	for name, value := range map[string]string{
-		"workspace_id": f.WorkspaceID, "name": f.Name, "phase": strings.Join(phases, ","),
-	} {
-		if value != "" {
-			query.Set(name, value)
-		}
-	}
-	return query
+	return nonEmpty(map[string]string{
+		"limit": strconv.Itoa(limit), "workspace_id": f.WorkspaceID, "name": f.Name, "phase": strings.Join(phases, ","),
+	})
 }
 
 func (f Filter) chooses(i Instance) bool {
@@ -67,7 +62,8 @@ func (c *Client) Instances(ctx context.Context, f Filter) ([]Instance, error) {
 				continue
 			}
 			seen[i.ID] = true
-			if all = append(all, i); len(all) == f.Limit {
+			all = append(all, i)
+			if len(all) == f.Limit {
 				return all, nil
 			}
 		}

@@ -3,7 +3,6 @@ package client
 import (
 	"context"
 	"net/http"
-	"net/url"
 	"time"
 )
 
@@ -33,13 +32,8 @@ type LogLines struct {
 	Timestamps  bool
 }
 
-// Logs returns the last hundred lines. It wakes nothing.
-func (c *Client) Logs(ctx context.Context, id string) (Logs, error) {
-	return c.SelectLogs(ctx, id, LogLines{})
-}
-
-// SelectLogs is Logs for chosen lines.
-func (c *Client) SelectLogs(ctx context.Context, id string, lines LogLines) (logs Logs, err error) {
+// Logs returns the chosen lines. It wakes nothing.
+func (c *Client) Logs(ctx context.Context, id string, lines LogLines) (logs Logs, err error) {
 	r := onInstance(http.MethodGet, id, "/logs")
 	r.query = nonEmpty(map[string]string{"tail": lines.Tail, "since": lines.Since})
 	if lines.Timestamps {
@@ -47,15 +41,4 @@ func (c *Client) SelectLogs(ctx context.Context, id string, lines LogLines) (log
 	}
 	err = c.do(ctx, r, &logs)
 	return logs, err
-}
-
-// nonEmpty returns a query of those parameters that have a value.
-func nonEmpty(parameters map[string]string) url.Values {
-	query := url.Values{}
-	for name, value := range parameters {
-		if value != "" {
-			query.Set(name, value)
-		}
-	}
-	return query
 }

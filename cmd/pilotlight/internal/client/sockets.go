@@ -21,7 +21,7 @@ type Choice struct {
 	NoInternet bool   `json:"no_internet"`
 }
 
-// Terminal describes the user's.
+// Terminal describes the user's terminal.
 type Terminal struct {
 	Size sandboxsocket.Size
 	// Type is its TERM.

@@ -55,7 +55,7 @@ type Amounts struct {
 	AsleepSeconds int64     `json:"asleep_seconds"`
 }
 
-// Usage wakes nothing.
+// Usage returns what the query selects. It wakes nothing.
 func (c *Client) Usage(ctx context.Context, q UsageQuery) (usage Usage, err error) {
 	query := nonEmpty(map[string]string{
 		"since": q.Since, "until": q.Until, "workspace_id": q.WorkspaceID, "instance_id": q.InstanceID,

@@ -11,7 +11,7 @@ import (
 	"github.com/agentarea/pilotlight/knative/spec"
 )
 
-// Outcome is what a safe change has recorded.
+// Outcome is the answer to an update, a replacement, a rollback or a restart.
 type Outcome struct {
 	// Result is "unchanged", "starting" or "updated".
 	Result   string        `json:"result"`
@@ -91,22 +91,6 @@ func (c *Client) change(ctx context.Context, r request, content any) (outcome Ou
 	return outcome, err
 }
 
-// Stop removes an instance's workload, until its next call or Start.
-func (c *Client) Stop(ctx context.Context, id string) error {
-	return c.do(ctx, onInstance(http.MethodPost, id, "/stop"), nil)
-}
-
-// Hibernate removes an instance's cluster objects, until a call needs its server.
-func (c *Client) Hibernate(ctx context.Context, id string) error {
-	return c.do(ctx, onInstance(http.MethodPost, id, "/hibernate"), nil)
-}
-
-// Start gives a stopped instance its workload back.
-func (c *Client) Start(ctx context.Context, id string) (started Instance, err error) {
-	err = c.do(ctx, onInstance(http.MethodPost, id, "/start"), &started)
-	return started, err
-}
-
 // Version is one entry of an instance's history.
 type Version struct {
 	Version        int                   `json:"version"`
@@ -141,7 +125,7 @@ type Serving struct {
 	Limits          Limits            `json:"limits,omitzero"`
 }
 
-// Serving wakes nothing.
+// Serving returns what takes an instance's calls. It wakes nothing.
 func (c *Client) Serving(ctx context.Context, id string) (serving Serving, err error) {
 	err = c.do(ctx, onInstance(http.MethodGet, id, "/spec"), &serving)
 	return serving, err

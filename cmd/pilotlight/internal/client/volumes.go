@@ -25,9 +25,7 @@ type StoredVolume struct {
 // Volumes returns a workspace's volumes, or with no workspace all.
 func (c *Client) Volumes(ctx context.Context, workspaceID string) ([]StoredVolume, error) {
 	r := request{method: http.MethodGet, path: "/volumes", secret: gatewaySecret}
-	if workspaceID != "" {
-		r.query = url.Values{"workspace_id": {workspaceID}}
-	}
+	r.query = nonEmpty(map[string]string{"workspace_id": workspaceID})
 	var answer struct{ Volumes []StoredVolume }
 	err := c.do(ctx, r, &answer)
 	return answer.Volumes, err

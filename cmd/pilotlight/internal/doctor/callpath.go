@@ -23,10 +23,10 @@ func (e exam) callPath(config knativeConfig, all []appsv1.Deployment) (findings 
 	internalTLS := enabled("system-internal-tls") || config.get("config-network", "internal-encryption") == "true"
 
 	switch {
-	case addressTLS && byRoute && !sets(gateway, "SSL_CERT_DIR") && !sets(gateway, "SSL_CERT_FILE"):
+	case addressTLS && byRoute && !setsVariable(gateway, "SSL_CERT_DIR") && !setsVariable(gateway, "SSL_CERT_FILE"):
 		findings = append(findings, tls.fail(
 			"cluster-local-domain-tls is on, and the gateway has no CA for it, so every call fails", trustCA))
-	case (addressTLS || internalTLS) && !sets(gateway, "KNATIVE_CALL_PATH"):
+	case (addressTLS || internalTLS) && !setsVariable(gateway, "KNATIVE_CALL_PATH"):
 		fix := "set the chart's knative.callPath to revision to accept that, or else to route"
 		if addressTLS {
 			fix += ", and " + trustCA

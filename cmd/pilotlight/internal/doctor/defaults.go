@@ -54,14 +54,14 @@ func (e exam) defaults(ctx context.Context, api *client.Client) (findings []Find
 		d, err := e.kube.AppsV1().Deployments(e.found.Namespace).Get(ctx, kept.deployment, metav1.GetOptions{})
 		if err != nil {
 			findings = append(findings, kept.check.unread(err))
-		} else if !sets(d, kept.variable) {
+		} else if !setsVariable(d, kept.variable) {
 			findings = append(findings, kept.check.warn(kept.detail, kept.fix))
 		}
 	}
 	return findings
 }
 
-func sets(d *appsv1.Deployment, variable string) bool {
+func setsVariable(d *appsv1.Deployment, variable string) bool {
 	return slices.ContainsFunc(d.Spec.Template.Spec.Containers, func(c corev1.Container) bool {
 		return slices.ContainsFunc(c.Env, func(v corev1.EnvVar) bool { return v.Name == variable && v.Value != "" })
 	})

@@ -26,44 +26,22 @@ func managerThatBeganWith(t *testing.T, level int) *client.Client {
 	})
 }
 
-func TestTheDirectPathIsRecommendedOnlyToAnOlderInstallationThatHasNotChosen(t *testing.T) {
-	for _, c := range []struct {
-		began       int
-		chosen      string
-		recommended bool
-	}{{1, "", true}, {1, "route", false}, {1, "revision", false}, {2, "", false}} {
-		w := newWorld()
-		w.api, w.settings["KNATIVE_CALL_PATH"] = managerThatBeganWith(t, c.began), c.chosen
-		if got := w.complaints(t); strings.Contains(got, "warning call path: ") != c.recommended {
-			t.Errorf("%+v: the complaints are %q", c, got)
-		}
-	}
-}
-
-func TestEndingPublishingIsRecommendedOnlyToAnOlderInstallationThatHasNotChosen(t *testing.T) {
-	for _, c := range []struct {
-		began       int
-		chosen      string
-		recommended bool
-	}{{1, "", true}, {1, "true", false}, {1, "false", false}, {2, "", false}} {
-		w := newWorld()
-		w.api, w.settings["SANDBOX_WORKSPACE_PUBLISH"] = managerThatBeganWith(t, c.began), c.chosen
-		if got := w.complaints(t); strings.Contains(got, "warning publishing: ") != c.recommended {
-			t.Errorf("%+v: the complaints are %q", c, got)
-		}
-	}
-}
-
-func TestABudgetIsRecommendedOnlyToAnOlderInstallationThatHasNotChosen(t *testing.T) {
-	for _, c := range []struct {
-		began       int
-		chosen      string
-		recommended bool
-	}{{1, "", true}, {1, "0", false}, {1, "100", false}, {2, "", false}} {
-		w := newWorld()
-		w.api, w.settings["MAX_KNATIVE_SERVICES"] = managerThatBeganWith(t, c.began), c.chosen
-		if got := w.complaints(t); strings.Contains(got, "warning hibernation: ") != c.recommended {
-			t.Errorf("%+v: the complaints are %q", c, got)
+func TestANewDefaultIsRecommendedOnlyToAnOlderInstallationThatHasNotChosen(t *testing.T) {
+	for _, setting := range []struct{ check, variable, old, new string }{
+		{"call path", "KNATIVE_CALL_PATH", "route", "revision"},
+		{"publishing", "SANDBOX_WORKSPACE_PUBLISH", "true", "false"},
+		{"hibernation", "MAX_KNATIVE_SERVICES", "0", "100"},
+	} {
+		for _, c := range []struct {
+			began       int
+			chosen      string
+			recommended bool
+		}{{1, "", true}, {1, setting.old, false}, {1, setting.new, false}, {2, "", false}} {
+			w := newWorld()
+			w.api, w.settings[setting.variable] = managerThatBeganWith(t, c.began), c.chosen
+			if got := w.complaints(t); strings.Contains(got, "warning "+setting.check+": ") != c.recommended {
+				t.Errorf("%s, %+v: the complaints are %q", setting.check, c, got)
+			}
 		}
 	}
 }

@@ -19,8 +19,8 @@ import (
 )
 
 const (
-	leastKubernetes = "1.33"
-	timeout         = 45 * time.Second
+	minKubernetes = "1.33"
+	timeout       = 45 * time.Second
 )
 
 // Status is how a check ended.
@@ -55,8 +55,8 @@ func (c check) unread(err error) Finding {
 	return c.warn("not checked: "+err.Error(), "run doctor again, as a user who may read that")
 }
 
-// Patient is what to examine.
-type Patient struct {
+// Target is what to examine.
+type Target struct {
 	Connect func() (*installation.Cluster, error)
 	API     func(context.Context) (*client.Client, error)
 	// HasURL means that the API can be reached without the cluster.
@@ -81,10 +81,10 @@ func (e exam) setting(name string) string {
 }
 
 // Examine runs every check that can be run, and returns the findings in the order in which to fix them.
-func Examine(ctx context.Context, p Patient) []Finding {
+func Examine(ctx context.Context, target Target) []Finding {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	cluster, reached := reach(p)
+	cluster, reached := reach(target)
 	findings := []Finding{reached}
 	var (
 		checks []func(context.Context) []Finding
@@ -95,14 +95,14 @@ func Examine(ctx context.Context, p Patient) []Finding {
 		e.kube = cluster.Kube
 		e.found, err = cluster.Find(ctx)
 		checks = append(checks, e.knative,
-			func(ctx context.Context) []Finding { return e.runtimeClasses(ctx, p.RuntimeClasses) },
+			func(ctx context.Context) []Finding { return e.runtimeClasses(ctx, target.RuntimeClasses) },
 			e.platform,
 			e.volumes,
 			e.quotas,
 			func(ctx context.Context) []Finding { return e.components(ctx, err) })
 	}
-	if e.found != nil || p.HasURL {
-		checks = append(checks, func(ctx context.Context) []Finding { return e.api(ctx, p.API) })
+	if e.found != nil || target.HasURL {
+		checks = append(checks, func(ctx context.Context) []Finding { return e.api(ctx, target.API) })
 	}
 	results := make([][]Finding, len(checks))
 	var running sync.WaitGroup
@@ -114,10 +114,10 @@ func Examine(ctx context.Context, p Patient) []Finding {
 }
 
 // reach returns no cluster if it does not answer.
-func reach(p Patient) (*installation.Cluster, Finding) {
+func reach(target Target) (*installation.Cluster, Finding) {
 	const c = check("kubernetes")
-	cluster, err := p.Connect()
-	if err != nil && p.HasURL {
+	cluster, err := target.Connect()
+	if err != nil && target.HasURL {
 		return nil, c.warn("not checked: "+err.Error(), "give doctor the kubeconfig of the cluster behind PILOTLIGHT_URL")
 	}
 	if err != nil {
@@ -127,8 +127,8 @@ func reach(p Patient) (*installation.Cluster, Finding) {
 	if err != nil {
 		return nil, c.fail(err.Error(), "start the cluster or log in to it, or choose another with --context")
 	}
-	if found, err := version.ParseGeneric(info.GitVersion); err == nil && found.LessThan(version.MustParseGeneric(leastKubernetes)) {
-		return cluster, c.fail(info.GitVersion+" is too old", "upgrade the cluster to "+leastKubernetes+" or later")
+	if found, err := version.ParseGeneric(info.GitVersion); err == nil && found.LessThan(version.MustParseGeneric(minKubernetes)) {
+		return cluster, c.fail(info.GitVersion+" is too old", "upgrade the cluster to "+minKubernetes+" or later")
 	}
 	return cluster, c.ok("%s at %s", info.GitVersion, cluster.Server)
 }

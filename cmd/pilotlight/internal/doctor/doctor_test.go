@@ -84,7 +84,7 @@ func (w *world) examine(t *testing.T) []Finding {
 	if w.serving {
 		kube.Resources = []*metav1.APIResourceList{{GroupVersion: "serving.knative.dev/v1"}}
 	}
-	return Examine(t.Context(), Patient{
+	return Examine(t.Context(), Target{
 		Connect: func() (*installation.Cluster, error) { return &installation.Cluster{Kube: kube, Chosen: "p"}, nil },
 		API: func(context.Context) (*client.Client, error) {
 			if w.api == nil {

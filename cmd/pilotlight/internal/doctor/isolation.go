@@ -11,7 +11,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	kubelabels "k8s.io/apimachinery/pkg/labels"
 
 	"github.com/agentarea/pilotlight/cmd/pilotlight/internal/output"
 	"github.com/agentarea/pilotlight/config"
@@ -43,68 +42,22 @@ func (e exam) profiles() []isolation.Profile {
 	return all
 }
 
-func (e exam) runtimeClasses(ctx context.Context, more []string) (findings []Finding) {
-	const c = check("runtime class")
-	names := slices.Clone(more)
-	for _, p := range e.profiles() {
-		names = append(names, p.RuntimeClass)
-	}
-	slices.Sort(names)
-	for _, name := range slices.Compact(names) {
-		if name != "" {
-			findings = append(findings, e.runtimeClass(ctx, c, name))
-		}
-	}
-	if len(findings) == 0 {
-		return []Finding{c.ok("none is required, so tenants share the node's kernel")}
-	}
-	return findings
-}
-
-func (e exam) runtimeClass(ctx context.Context, c check, name string) Finding {
-	class, err := e.kube.NodeV1().RuntimeClasses().Get(ctx, name, metav1.GetOptions{})
-	if apierrors.IsNotFound(err) {
-		return c.fail(fmt.Sprintf("the RuntimeClass %q does not exist", name),
-			"install that runtime on the nodes and create its RuntimeClass, or name one of `kubectl get runtimeclasses` in the chart's isolation.*.runtimeClass")
-	}
-	if err != nil {
-		return c.unread(err)
-	}
-	var selector kubelabels.Set
-	if class.Scheduling != nil {
-		selector = class.Scheduling.NodeSelector
-	}
-	nodes, err := e.kube.CoreV1().Nodes().List(ctx, metav1.ListOptions{LabelSelector: selector.String()})
-	if err != nil {
-		return c.unread(err)
-	}
-	// A node lists its handlers only if its runtime can tell.
-	if !slices.ContainsFunc(nodes.Items, func(node corev1.Node) bool {
-		handlers := node.Status.RuntimeHandlers
-		return len(handlers) == 0 || slices.ContainsFunc(handlers, func(h corev1.NodeRuntimeHandler) bool { return h.Name == class.Handler })
-	}) {
-		return c.fail(fmt.Sprintf("no node that the RuntimeClass %q selects has its handler %q", name, class.Handler),
-			"add that handler to the container runtime of a node, and give the node the labels that the RuntimeClass selects")
-	}
-	return c.ok("%s exists, with the handler %s", name, class.Handler)
-}
-
-// policies reports what the canary's live pods found, which outlasts the manager.
+// policies reports the canary's last verdict. It reads that from the cluster, so it works while the manager is down.
 func (e exam) policies(ctx context.Context) (findings []Finding) {
 	const c = check("network policy")
 	if e.found == nil {
 		return []Finding{e.enforcer(ctx, c)}
 	}
 	namespace := isolation.CanaryNamespace(e.found.Namespace)
-	board, err := e.kube.CoreV1().ConfigMaps(namespace).Get(ctx, verdict.ConfigMap, metav1.GetOptions{})
+	verdicts, err := e.kube.CoreV1().ConfigMaps(namespace).Get(ctx, verdict.ConfigMap, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
-		board = &corev1.ConfigMap{}
+		verdicts = &corev1.ConfigMap{}
 	} else if err != nil {
 		return []Finding{c.unread(err)}
 	}
 	for _, p := range e.profiles() {
 		var v verdict.Verdict
-		_ = json.Unmarshal([]byte(board.Data[p.Runtime()]), &v) // What is missing or damaged proves nothing.
+		_ = json.Unmarshal([]byte(verdicts.Data[p.Runtime()]), &v) // What is missing or damaged proves nothing.
 		findings = append(findings, judgeVerdict(c, p, v, namespace))
 		if p.Tenants == labels.Sandboxes {
 			findings = append(findings, judgeTemplates(c, v)...)
@@ -145,32 +98,6 @@ func judgeTemplates(c check, v verdict.Verdict) (findings []Finding) {
 		}
 	}
 	return findings
-}
-
-// quotas finds a ResourceQuota that a task could get around by choosing another network.
-func (e exam) quotas(ctx context.Context) []Finding {
-	const c = check("sandbox quota")
-	if e.found == nil || !e.found.HasPool() {
-		return nil
-	}
-	var with, without []string
-	for _, kind := range labels.SandboxKinds {
-		namespace := e.found.Owner().SandboxNamespaceOf(kind)
-		quotas, err := e.kube.CoreV1().ResourceQuotas(namespace).List(ctx, metav1.ListOptions{})
-		switch {
-		case err != nil:
-			return []Finding{c.unread(err)}
-		case len(quotas.Items) > 0:
-			with = append(with, namespace)
-		default:
-			without = append(without, namespace)
-		}
-	}
-	if len(with) == 0 || len(without) == 0 {
-		return nil
-	}
-	detail := with[0] + " has a ResourceQuota, but sandboxes can also run in " + strings.Join(without, " and ")
-	return []Finding{c.warn(detail, "give each of these namespaces a ResourceQuota")}
 }
 
 // enforcer is a guess, for a cluster that has no canary yet.

@@ -103,7 +103,8 @@ func (e exam) flags(config knativeConfig) (findings []Finding) {
 		if slices.Contains([]string{"enabled", "allowed"}, strings.ToLower(config.get("config-features", flag))) {
 			continue
 		}
-		if off = append(off, field); !isEmpty(placement[field]) {
+		off = append(off, field)
+		if !isEmpty(placement[field]) {
 			findings = append(findings, c.fail(fmt.Sprintf("%s is off, but instances.pod has %s", flag, field), config.patch("config-features", flag, "enabled")))
 		}
 	}

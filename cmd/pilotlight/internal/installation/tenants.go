@@ -32,7 +32,8 @@ func (i *Installation) TenantPods(ctx context.Context) ([]corev1.Pod, error) {
 				pods = append(pods, pod)
 			}
 		}
-		if options.Continue = page.Continue; options.Continue == "" {
+		options.Continue = page.Continue
+		if options.Continue == "" {
 			return pods, nil
 		}
 	}

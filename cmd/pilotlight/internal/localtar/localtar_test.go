@@ -72,7 +72,7 @@ func TestAFolderArrivesWholeAndCanBeCopiedAgain(t *testing.T) {
 	}
 }
 
-func TestWhatNoWorkspaceKeepsIsNamed(t *testing.T) {
+func TestWhatATaskCannotKeepIsNamed(t *testing.T) {
 	from := t.TempDir()
 	must(t, syscall.Mkfifo(from+"/pipe", 0o600))
 	if source, err := Folder(from); err != nil || !cmp.Equal(source.Skipped, []string{from + "/pipe"}) {

@@ -30,7 +30,7 @@ type Source struct {
 	// Files are the regular files, and Bytes is their size together.
 	Files []Member
 	Bytes int64
-	// Skipped are the sockets, FIFOs and devices, which a workspace cannot keep.
+	// Skipped are the sockets, FIFOs and devices, which cannot be among a task's files.
 	Skipped []string
 
 	members []Member

@@ -15,7 +15,7 @@ import (
 	"strings"
 )
 
-// Unpack writes a stream that a task has filled, and returns the regular files that have arrived.
+// Unpack writes a stream of a task's files, which it does not trust, and returns the regular files that have arrived.
 //
 // A stream that starts with "." is a folder, whose content goes into target. Any other is one file, which becomes
 // target, or goes into it as fileName if target is a folder or ends in a slash.

@@ -53,7 +53,8 @@ func (r *reader) read(entry jsonfile.Node) error {
 	if err := cmp.Or(badDisabled, badEnabled); err != nil {
 		return err
 	}
-	if r.Disabled = disabled || !enabled; r.Disabled {
+	r.Disabled = disabled || !enabled
+	if r.Disabled {
 		return nil
 	}
 

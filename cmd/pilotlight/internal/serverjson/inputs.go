@@ -29,8 +29,8 @@ var placeholder = regexp.MustCompile(`\$?\{(?:env:|input:)?([A-Za-z_][\w.-]*)\}`
 // filler gives the fields of one way their values, and records what it lacks.
 type filler struct {
 	request Request
-	// given has the request's inputs, and settled the value that each field got. Like asked, they go by
-	// folded names, so --api-key, api_key and API_KEY are one input.
+	// given has the request's inputs, and settled has the value that each field got. These maps and asked
+	// are keyed by folded names, so --api-key, api_key and API_KEY are one input.
 	given   map[string][]string
 	settled map[string]string
 	// asked has the name of each input that the way has.

@@ -34,7 +34,7 @@ func (p *patterns) Set(value string) error {
 	return nil
 }
 
-// words returns each pattern once. A space parts two, unless it is within the name of one of the instances.
+// words returns each pattern once. Spaces separate patterns, except within the name of one of the instances.
 func (p *patterns) words(instances []client.Instance) (all []string) {
 	for _, item := range *p {
 		words := strings.Fields(item)
@@ -50,4 +50,33 @@ func (p *patterns) words(instances []client.Instance) (all []string) {
 		}
 	}
 	return all
+}
+
+// singleValue is a flag that refuses a second value, where the usual one would drop the first.
+type singleValue struct{ value *string }
+
+func (v singleValue) String() string { return *v.value }
+
+func (singleValue) Type() string { return "string" }
+
+func (v singleValue) Set(value string) error {
+	if *v.value != "" {
+		return errors.New("it may be given only once")
+	}
+	*v.value = value
+	return nil
+}
+
+// nonEmptyValue is a flag that refuses a second value, and an empty one, as from a shell's variable that is not set.
+type nonEmptyValue singleValue
+
+func (v nonEmptyValue) String() string { return *v.value }
+
+func (nonEmptyValue) Type() string { return "string" }
+
+func (v nonEmptyValue) Set(value string) error {
+	if value = strings.TrimSpace(value); value == "" {
+		return errors.New("it is empty")
+	}
+	return singleValue(v).Set(value)
 }
