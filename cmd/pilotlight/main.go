@@ -19,5 +19,6 @@ func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	// The first interrupt lets a command clean up. The second ends it.
 	context.AfterFunc(ctx, stop)
-	os.Exit(cli.Run(ctx, cli.Process{Args: os.Args, LookupEnv: os.LookupEnv, In: os.Stdin, Out: os.Stdout, Err: os.Stderr}))
+	process := cli.Process{Args: os.Args, LookupEnv: os.LookupEnv, In: os.Stdin, Out: os.Stdout, Err: os.Stderr}
+	os.Exit(cli.Run(ctx, process))
 }

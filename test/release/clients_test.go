@@ -46,7 +46,8 @@ func (first firstRelease) runPythonTest(t *testing.T, stack *harness.Stack) {
 		fmt.Sprint("E2E_IMAGE=", stack.HTTPServer(t)["image"]),
 		"E2E_SECRET_TOKEN="+stack.Encrypt(t, "from the vault"),
 		"E2E_PSQL="+filepath.Join(postgres, "bin/psql"),
-		filepath.Join(stack.Bases(t).Runtimes, "bin/python3"), "-I", filepath.Join(first.source, "test/e2e/python_api.py"))
+		filepath.Join(stack.Bases(t).Runtimes, "bin/python3"), "-I",
+		filepath.Join(first.source, "test/e2e/python_api.py"))
 	harness.Must(t, err)
 	expect(t, "the script's output", output, "the platform's sequence holds")
 }
@@ -67,7 +68,8 @@ func instanceCommands(t *testing.T, stack *harness.Stack) []cliCommand {
 		{"pilotlight instance logs 'always-on command'", "starting on stdio"},
 		{"pilotlight attest verify 'always-on image'", "verified"},
 
-		{fmt.Sprintf("pilotlight instance create near -w old-cli --env KEY=given --image %s -o json", image), "running"},
+		{fmt.Sprintf("pilotlight instance create near -w old-cli --env KEY=given --image %s -o json", image),
+			"running"},
 		{"pilotlight instance call near", "delay_ms,text"},
 		{"pilotlight instance call near env text=KEY", "given"},
 		{"pilotlight attest verify near", "verified"},
@@ -75,7 +77,8 @@ func instanceCommands(t *testing.T, stack *harness.Stack) []cliCommand {
 		{fmt.Sprintf("echo '%s' >mcp.json && pilotlight instance import mcp.json -w old-cli", desktop), "created"},
 		{"pilotlight instance import mcp.json -w old-cli", "unchanged"},
 		{"pilotlight instance call far echo text=imported", "imported"},
-		{"pilotlight instance config -w old-cli >mcp.json && pilotlight instance import mcp.json -w old-cli", "unchanged"},
+		{"pilotlight instance config -w old-cli >mcp.json && pilotlight instance import mcp.json -w old-cli",
+			"unchanged"},
 		{"pilotlight instance delete near far && pilotlight instance list -w old-cli -o json", "[]"},
 		{"pilotlight doctor", "postgres"},
 	}
@@ -84,7 +87,8 @@ func instanceCommands(t *testing.T, stack *harness.Stack) []cliCommand {
 var sandboxCommands = []cliCommand{
 	{"pilotlight sandbox run -w old-tasks -- 'exit 7' || echo $?", "7"},
 	{"mkdir in && echo 6 >in/six && pilotlight sandbox cp -w old-tasks in report:in && " +
-		"pilotlight sandbox run -w old-tasks --task report -- 'mkdir out; expr $(cat in/six) + 36 | tee out/sum'", "42"},
+		"pilotlight sandbox run -w old-tasks --task report -- 'mkdir out; expr $(cat in/six) + 36 | tee out/sum'",
+		"42"},
 	{"pilotlight sandbox cp -w old-tasks report:out back && cat back/sum", "42"},
 	{"pilotlight sandbox list", "report"},
 	{"pilotlight attest verify report", "verified"},

@@ -139,7 +139,8 @@ func TestTheHookKeepsWhatAnEarlierChartMade(t *testing.T) {
 		t.Run(fmt.Sprint("server-side=", serverSide), func(t *testing.T) {
 			t.Parallel()
 			s := newSmallInstallation(t)
-			s.helm(t, "install pilotlight %q --values values.yaml --wait --server-side=%t", s.earlierChart(t), serverSide)
+			s.helm(t, "install pilotlight %q --values values.yaml --wait --server-side=%t",
+				s.earlierChart(t), serverSide)
 			generated, policy := s.secrets(t), s.ingressPolicy(t)
 			expectKept := func(after string) {
 				t.Helper()

@@ -40,7 +40,8 @@ func storeInstances(t *testing.T, stack *harness.Stack) storedInstances {
 		"rolled-back image":  stack.HTTPServer(t).With(serverless),
 		"serverless command": stack.StdioServer(t).With(serverless),
 		"always-on command":  stack.StdioServer(t).With(alwaysOn),
-		"remote":             {"type": "url", "url": serveEcho(t, stack), "headers": harness.Object{"X-Api-Key": remoteKey}},
+		"remote": {"type": "url", "url": serveEcho(t, stack),
+			"headers": harness.Object{"X-Api-Key": remoteKey}},
 	} {
 		created[name] = stack.CreateFrom(t, harness.CreateRequest(t, spec).With(harness.Object{"name": name}))
 	}
@@ -93,7 +94,8 @@ func overrideAsAdmin(t *testing.T, stack *harness.Stack, tuned, rolledBack *harn
 	}
 	const target = `"template":{"metadata":{"annotations":{"autoscaling.knative.dev/target":"20"}}}`
 	patch(tuned, "{"+target+"}")
-	patch(rolledBack, fmt.Sprintf(`{%s,"traffic":[{"revisionName":"%s-00001","percent":100}]}`, target, rolledBack.Slug))
+	patch(rolledBack,
+		fmt.Sprintf(`{%s,"traffic":[{"revisionName":"%s-00001","percent":100}]}`, target, rolledBack.Slug))
 
 	harness.Eventually(t, "the overrides", func() error {
 		for _, i := range []*harness.Instance{tuned, rolledBack} {

@@ -21,7 +21,8 @@ import (
 
 var (
 	checkout = flag.String("checkout", "", "the checkout to take dist from and to clone (default the stack's)")
-	work     = flag.String("work", "", "where to keep the clone and its builds between runs (default a temporary folder)")
+	work     = flag.String("work", "",
+		"where to keep the clone and its builds between runs (default a temporary folder)")
 )
 
 // Where a release's images are pushed, and the same place as the cluster names it.
@@ -73,7 +74,8 @@ func unpackDist(t *testing.T, dist *user, source string) {
 		dist.run(t, "install -D %[1]s-%[2]s-linux-%[3]s bin/%[1]s", name, version, runtime.GOARCH)
 		expect(t, name+"'s version", dist.run(t, "%s version", name), version)
 	}
-	dist.run(t, "pilotlight images push pilotlight-images-%s.tar %s --pull-from %s > images.yaml", version, registry, pullFrom)
+	dist.run(t, "pilotlight images push pilotlight-images-%s.tar %s --pull-from %s > images.yaml",
+		version, registry, pullFrom)
 	dist.chart, dist.images = "pilotlight-"+version+".tgz", "images.yaml"
 }
 
@@ -104,7 +106,8 @@ func liveALife(t *testing.T, u *user) {
 	expectAllKept := func(after string) {
 		t.Helper()
 		expect(t, "the secrets' digest after "+after, secrets(), generated)
-		expect(t, "the tool's answer after "+after, u.run(t, "pilotlight instance call files list_allowed_directories"), "/tmp")
+		expect(t, "the tool's answer after "+after,
+			u.run(t, "pilotlight instance call files list_allowed_directories"), "/tmp")
 		expect(t, "the task's file after "+after, u.run(t, "pilotlight sandbox run --task notes -- cat note.txt"), "42")
 	}
 	u.install(t, "--set=log.level=DEBUG")
@@ -131,9 +134,11 @@ func liveALife(t *testing.T, u *user) {
 func removeOwnRelease(t *testing.T, stack *harness.Stack) (values string) {
 	own := ownUser(stack)
 	values = filepath.Join(t.TempDir(), "values.yaml")
-	harness.Must(t, os.WriteFile(values, []byte(own.run(t, "helm get values pilotlight --namespace %s --output yaml", own.namespace)), 0o600))
+	harness.Must(t, os.WriteFile(values,
+		[]byte(own.run(t, "helm get values pilotlight --namespace %s --output yaml", own.namespace)), 0o600))
 	t.Cleanup(func() {
-		own.run(t, "helm upgrade --install pilotlight charts/pilotlight --namespace %s --values %q --wait", own.namespace, values)
+		own.run(t, "helm upgrade --install pilotlight charts/pilotlight --namespace %s --values %q --wait",
+			own.namespace, values)
 		own.awaitIsolation(t)
 	})
 	own.uninstall(t)

@@ -106,7 +106,8 @@ func (u *user) uninstall(t *testing.T) {
 func (u *user) awaitIsolation(t *testing.T) {
 	t.Helper()
 	harness.Eventually(t, "the canary's verdict", func() error {
-		_, err := u.stack.Try("kubectl", "get", "--raw=/api/v1/namespaces/"+u.namespace+"/services/pilotlight:8000/proxy/readyz")
+		_, err := u.stack.Try("kubectl", "get",
+			"--raw=/api/v1/namespaces/"+u.namespace+"/services/pilotlight:8000/proxy/readyz")
 		return err
 	})
 }
@@ -116,6 +117,8 @@ func (u *user) useTheCLI(t *testing.T) {
 	harness.Must(t, os.WriteFile(filepath.Join(u.dir, "mcp.json"), []byte(mcpServers), 0o644))
 	u.run(t, "pilotlight instance import mcp.json")
 	u.run(t, "pilotlight instance call files write_file path=/tmp/greeting content=hello-%s", u.namespace)
-	expect(t, "the tool's answer", u.run(t, "pilotlight instance call files read_text_file path=/tmp/greeting"), "hello-"+u.namespace)
-	expect(t, "the command's output", u.run(t, `pilotlight sandbox run --task notes -- sh -c 'python3 -c "print(6 * 7)" | tee note.txt'`), "42")
+	expect(t, "the tool's answer", u.run(t, "pilotlight instance call files read_text_file path=/tmp/greeting"),
+		"hello-"+u.namespace)
+	expect(t, "the command's output",
+		u.run(t, `pilotlight sandbox run --task notes -- sh -c 'python3 -c "print(6 * 7)" | tee note.txt'`), "42")
 }

@@ -38,7 +38,8 @@ type verified struct {
 func (a *app) attestCommand() *cobra.Command {
 	var file string
 	verify := &cobra.Command{
-		Use: "verify [INSTANCE | TASK | POD]...", Short: "Check that the webhook confined tenants' pods, and that they have not changed since",
+		Use:   "verify [INSTANCE | TASK | POD]...",
+		Short: "Check that the webhook confined tenants' pods, and that they have not changed since",
 		Long: `Check the signed attestation of every pod in the installation's namespaces, or of those named.
 The exit code is 1 if one is missing, forged or copied, or if the pod's spec has changed since.`,
 		ValidArgsFunction: a.completeInstances,
@@ -143,7 +144,8 @@ func (a *app) namedPods(ctx context.Context, found *installation.Installation, n
 			}
 			i := instances[0]
 			if named = where(func(pod corev1.Pod) bool { return pod.Labels[labels.InstanceID] == labels.Value(i.ID) }); len(named) == 0 {
-				return nil, fmt.Errorf("%s is %s and has no pod to verify; a call to one of its tools wakes it", i.Name, i.Phase)
+				return nil, fmt.Errorf("%s is %s and has no pod to verify; a call to one of its tools wakes it",
+					i.Name, i.Phase)
 			}
 		}
 		pods = append(pods, named...)

@@ -67,7 +67,8 @@ func (a *app) operatorClient(ctx context.Context) (*client.Client, error) {
 	}
 	if address := a.givenURL(); address != "" {
 		if !isBaseURL(address) {
-			return nil, errors.New("PILOTLIGHT_URL must be like https://pilotlight.example.com or http://127.0.0.1:8000")
+			return nil, errors.New(
+				"PILOTLIGHT_URL must be like https://pilotlight.example.com or http://127.0.0.1:8000")
 		}
 		return client.New(address, http.DefaultTransport, a.secretFromEnvironment), nil
 	}

@@ -75,7 +75,8 @@ func chooseWorkspace(me client.Identity, asked string) (string, error) {
 	case slices.Contains(own, asked):
 		return asked, nil
 	case len(own) > 1:
-		return "", fmt.Errorf("this %s is for the workspaces %s; choose one with --workspace", me.Kind, shellWords(own...))
+		return "", fmt.Errorf("this %s is for the workspaces %s; choose one with --workspace",
+			me.Kind, shellWords(own...))
 	case asked != "":
 		return "", fmt.Errorf("this %s is for the workspace %q alone; leave out --workspace", me.Kind, own[0])
 	}

@@ -49,7 +49,8 @@ On Amazon ECR the repositories must exist; if one does not, the error lists them
 		},
 	}
 	push.Flags().StringVar(&username, "username", "", "log in as this user, with the password from standard input")
-	push.Flags().StringVar(&registry.PullFrom, "pull-from", "", "the registry's address as the cluster's nodes know it, if that differs")
+	push.Flags().StringVar(&registry.PullFrom, "pull-from", "",
+		"the registry's address as the cluster's nodes know it, if that differs")
 	push.Flags().BoolVar(&registry.PlainHTTP, "plain-http", false, "allow a registry without TLS")
 	return group("images", "Work with a release's images", push)
 }

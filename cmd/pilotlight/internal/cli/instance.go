@@ -70,7 +70,8 @@ func (a *app) instanceSetMode() *cobra.Command {
 		idleTimeout string
 	)
 	cmd := &cobra.Command{
-		Use: "set-mode serverless|always-on (NAME... | --all)", Short: "Let instances sleep when idle, or keep them running", Args: takes(1, many),
+		Use:   "set-mode serverless|always-on (NAME... | --all)",
+		Short: "Let instances sleep when idle, or keep them running", Args: takes(1, many),
 		Example: "  pilotlight instance set-mode always-on memory\n  pilotlight instance set-mode serverless --all --workspace acme --idle-timeout 5m",
 		ValidArgsFunction: func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
 			if len(args) == 0 {

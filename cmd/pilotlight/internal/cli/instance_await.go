@@ -23,7 +23,8 @@ func (a *app) await(ctx context.Context, api *client.Client, instances []*client
 		return nil
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, start.timeout,
-		fmt.Errorf("it is still starting after %v; `pilotlight instance describe` says what it waits for", start.timeout))
+		fmt.Errorf("it is still starting after %v; `pilotlight instance describe` says what it waits for",
+			start.timeout))
 	defer cancel()
 	progress := output.StartProgress(a.Err, "starting")
 	defer progress.Stop()

@@ -33,7 +33,8 @@ func (a *app) instanceCall() *cobra.Command {
 		timeout time.Duration
 	)
 	cmd := &cobra.Command{
-		Use: "call NAME [TOOL [ARGUMENT=VALUE...]]", Short: "Call a tool, or without one list the tools", Args: takes(1, many), ValidArgsFunction: a.completeInstance,
+		Use: "call NAME [TOOL [ARGUMENT=VALUE...]]", Short: "Call a tool, or without one list the tools",
+		Args: takes(1, many), ValidArgsFunction: a.completeInstance,
 		Long: `Call a tool, or without one list the tools. The exit code is 1 if the tool reports an error.
 A value is text, unless the tool's schema gives that argument another type. Then it is JSON.`,
 		Example: `  pilotlight instance call memory
@@ -75,7 +76,8 @@ func (a *app) call(ctx context.Context, name string, words []string, object stri
 		}
 		at := slices.IndexFunc(tools, func(tool *mcp.Tool) bool { return tool.Name == words[0] })
 		if at < 0 {
-			return fmt.Errorf("%s has no tool %q; `pilotlight instance call %s` lists them", named[0].Name, words[0], named[0].ID)
+			return fmt.Errorf("%s has no tool %q; `pilotlight instance call %s` lists them",
+				named[0].Name, words[0], named[0].ID)
 		}
 		params := &mcp.CallToolParams{Name: words[0]}
 		if params.Arguments, err = toolArguments(tools[at], object, words[1:]); err != nil {

@@ -67,7 +67,8 @@ With --auth token each URL holds a token for that instance alone, so keep the bl
 		"where the client reaches the gateway; without it, PILOTLIGHT_URL or the chart's external.url or publicURL")
 	flags.Var(nonEmptyValue{&f.client}, "client", "claude-code (the default), claude-desktop, cursor or vscode")
 	flags.BoolVar(&f.vscode, "vscode", false, "the same as --client vscode")
-	flags.Var(nonEmptyValue{&f.auth}, "auth", "token, key or login; without it, key if you use one or --endpoint, else token")
+	flags.Var(nonEmptyValue{&f.auth}, "auth",
+		"token, key or login; without it, key if you use one or --endpoint, else token")
 	flags.BoolVar(&f.endpoint, "endpoint", false, "print the workspace's one endpoint, in the place of its instances")
 	flags.BoolVar(&f.search, "search", false, "that endpoint with just two tools, to search and to call")
 	completeFlag(cmd, "client", clientconfig.Clients...)

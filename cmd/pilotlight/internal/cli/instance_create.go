@@ -25,7 +25,8 @@ type startFlags struct {
 
 func (f *startFlags) addTo(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.mode, "mode", "", "serverless or always-on; without it, the installation's default")
-	cmd.Flags().StringVar(&f.idleTimeout, "idle-timeout", "", "how long a serverless instance stays awake, from 6s to 2h")
+	cmd.Flags().StringVar(&f.idleTimeout, "idle-timeout", "",
+		"how long a serverless instance stays awake, from 6s to 2h")
 	completeFlag(cmd, "mode", modes...)
 	f.addWaitTo(cmd)
 }
@@ -37,7 +38,8 @@ func (f *startFlags) addWaitTo(cmd *cobra.Command) {
 
 func (a *app) define(name string, s client.Spec, flags startFlags) client.Definition {
 	s.IdleTimeout = flags.idleTimeout
-	return client.Definition{Name: name, WorkspaceID: a.homeWorkspace(), Mode: spec.Mode(strings.ToLower(flags.mode)), Spec: s}
+	return client.Definition{Name: name, WorkspaceID: a.homeWorkspace(),
+		Mode: spec.Mode(strings.ToLower(flags.mode)), Spec: s}
 }
 
 func (a *app) instanceCreate() *cobra.Command {
@@ -158,7 +160,8 @@ func (a *app) apply(
 ) (applied, error) {
 	namesakes := a.namesakes(d, existing)
 	if len(namesakes) > 1 {
-		return applied{}, fmt.Errorf("%d instances are named %q; update or delete one by its id", len(namesakes), d.Name)
+		return applied{}, fmt.Errorf("%d instances are named %q; update or delete one by its id",
+			len(namesakes), d.Name)
 	}
 	if len(namesakes) == 0 {
 		created, err := api.Create(ctx, d)

@@ -105,7 +105,8 @@ func (a *app) readImport(ctx context.Context, source string, from serverFlags, s
 	case server != nil:
 		return []*imported{a.importServer(ctx, server, from, start)}, nil
 	case from.given():
-		return nil, errors.New("--via, --input and --registry are for a server.json, and this is a desktop client's file")
+		return nil, errors.New(
+			"--via, --input and --registry are for a server.json, and this is a desktop client's file")
 	}
 	servers, err := mcpconfig.Parse(file, a.LookupEnv)
 	if err != nil {

@@ -78,7 +78,8 @@ func (a *app) inputs(flags []string) (map[string][]string, error) {
 		if !set {
 			if value, set = a.LookupEnv(name); !set {
 				// What was typed may be a secret that lacks its name.
-				return nil, fmt.Errorf("--input number %d is neither NAME=value nor a variable that you have exported", n+1)
+				return nil, fmt.Errorf("--input number %d is neither NAME=value nor a variable that you have exported",
+					n+1)
 			}
 		}
 		inputs[name] = append(inputs[name], value)

@@ -66,7 +66,8 @@ func (a *app) instances(ctx context.Context, names []string) (*client.Client, []
 	return a.api, named, nil
 }
 
-// resolve finds an instance by its id, else its name, else the name of its Knative Service, else any of them in another case.
+// resolve finds an instance by its id, else its name, else the name of its Knative Service, else any of them in
+// another case.
 func resolve(all []client.Instance, name string) (client.Instance, error) {
 	for _, matches := range []func(client.Instance) bool{
 		func(i client.Instance) bool { return i.ID == name },
@@ -83,10 +84,12 @@ func resolve(all []client.Instance, name string) (client.Instance, error) {
 			for _, i := range found[:min(len(found), 5)] {
 				choices = append(choices, fmt.Sprintf("%s in %q", i.ID, i.WorkspaceID))
 			}
-			return client.Instance{}, fmt.Errorf("%d instances are named %q; add --workspace, or use an id: %s", len(found), name, strings.Join(choices, ", "))
+			return client.Instance{}, fmt.Errorf("%d instances are named %q; add --workspace, or use an id: %s",
+				len(found), name, strings.Join(choices, ", "))
 		}
 	}
-	return client.Instance{}, fmt.Errorf("no instance has the name or id %q; `pilotlight instance list` shows them", name)
+	return client.Instance{}, fmt.Errorf("no instance has the name or id %q; `pilotlight instance list` shows them",
+		name)
 }
 
 // completeInstance completes only the first argument.

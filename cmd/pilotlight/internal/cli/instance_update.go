@@ -140,7 +140,8 @@ func replacedList(flag string, given []string, unset bool) ([]string, error) {
 // checkFitsType says in the CLI's words what the API would refuse in those of a request.
 func checkFitsType(p client.Patch, t spec.Type) error {
 	if (p.Image != "" && t != spec.Docker) || (p.URL != "" && t != spec.URL) || (p.Command != nil && t == spec.URL) {
-		return fmt.Errorf("an update keeps the instance's type, %s; `pilotlight instance create --force` replaces it", t)
+		return fmt.Errorf("an update keeps the instance's type, %s; `pilotlight instance create --force` replaces it",
+			t)
 	}
 	return nil
 }

@@ -90,7 +90,8 @@ func (a *app) keyRevoke() *cobra.Command {
 		Short: "End keys, and the streams that were opened with them",
 		RunE: func(cmd *cobra.Command, names []string) error {
 			if slices.ContainsFunc(names, keyValue.MatchString) {
-				return usageError(cmd, "give the key's name, and not its value; `pilotlight whoami` with that key says it")
+				return usageError(cmd,
+					"give the key's name, and not its value; `pilotlight whoami` with that key says it")
 			}
 			api, err := a.client(cmd.Context())
 			if err != nil {

@@ -85,8 +85,9 @@ func (a *app) createKey(ctx context.Context, wanted client.KeyRequest, f keyFlag
 	}
 	wanted.WorkspaceID = a.homeWorkspace()
 	wanted.Rules = access.Rules{
-		Instances: f.instances.words(instances), Tools: f.tools.words(instances), DenyTools: f.denyTools.words(instances),
-		ReadOnly: f.readOnly, Methods: f.methods.words(nil),
+		Instances: f.instances.words(instances), Tools: f.tools.words(instances),
+		DenyTools: f.denyTools.words(instances),
+		ReadOnly:  f.readOnly, Methods: f.methods.words(nil),
 	}
 	created, err := api.CreateKey(ctx, wanted)
 	if err != nil {

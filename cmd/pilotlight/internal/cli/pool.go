@@ -44,7 +44,8 @@ func (a *app) poolCommand() *cobra.Command {
 			}
 			return a.print(status, func(t *output.Table) {
 				if !status.Pooled {
-					t.Row(fmt.Sprintf("The provider %s has no pool. `pilotlight sandbox list` shows its sandboxes.", status.Provider))
+					t.Row(fmt.Sprintf("The provider %s has no pool. `pilotlight sandbox list` shows its sandboxes.",
+						status.Provider))
 					return
 				}
 				t.Row("WARM", "STARTING", "IN USE", "IDLE", "MIN", "MAX")
@@ -89,7 +90,8 @@ func (a *app) poolStatus(ctx context.Context) (poolStatus, error) {
 		}
 	}
 	if inBasePool < status.Min {
-		status.Problems = append(status.Problems, "the pool is below its minimum; if that lasts, run `pilotlight doctor` and look for a ResourceQuota")
+		status.Problems = append(status.Problems,
+			"the pool is below its minimum; if that lasts, run `pilotlight doctor` and look for a ResourceQuota")
 	}
 	return status, nil
 }

@@ -40,7 +40,8 @@ func (a *app) sandboxRun() *cobra.Command {
 		stdin bool
 	)
 	cmd := &cobra.Command{
-		Use: "run [--task TASK] -- COMMAND [ARG...]", Short: "Run a command in a sandbox, and exit with its code", Args: takes(1, many),
+		Use:   "run [--task TASK] -- COMMAND [ARG...]",
+		Short: "Run a command in a sandbox, and exit with its code", Args: takes(1, many),
 		Long: `Run a command in a sandbox, stream its output, and exit with its code: 124 if it timed out,
 and 125 if Pilotlight failed. Several words are passed exactly; a single one is a script for bash.
 Commands of one task share the files in /workspace. Without --task, the sandbox ends with the command.
@@ -67,7 +68,8 @@ A pipe or a file on standard input is read to its end, up to 1 MiB, and given to
 	flags.DurationVar(&f.command.Timeout, "timeout", 0,
 		"how long the command may run; without it, the installation's default")
 	flags.StringVar(&f.command.Cwd, "cwd", "", "the folder to start in: absolute, or relative to /workspace")
-	flags.StringArrayVarP(&f.env, "env", "e", nil, "NAME=value, or NAME to pass on your own variable; no record shows it")
+	flags.StringArrayVarP(&f.env, "env", "e", nil,
+		"NAME=value, or NAME to pass on your own variable; no record shows it")
 	flags.BoolVar(&f.command.KeepOutputEnd, "keep-end", false, "of output past 16 MiB, drop the middle and not the end")
 	flags.BoolVarP(&stdin, "stdin", "i", false,
 		"wait for standard input however long it takes; --stdin=false never reads it")
@@ -152,7 +154,8 @@ func (a *app) run(ctx context.Context, f runFlags) (exitCode int, err error) {
 		a.say("note: %s; for all of it, write it to a file and fetch that with `pilotlight sandbox cp`", dropped)
 	}
 	if a.format != output.Text {
-		err = a.print(ran{task.ID, ended.Result.ExitCode, stdout.String(), stderr.String(), ended.Result.NewSandbox}, nil)
+		result := ran{task.ID, ended.Result.ExitCode, stdout.String(), stderr.String(), ended.Result.NewSandbox}
+		err = a.print(result, nil)
 	}
 	return ended.Result.ExitCode, err
 }

@@ -95,7 +95,8 @@ type Error struct {
 
 func (e *Error) Error() string { return e.Message }
 
-// Unavailable reports whether an error is the installation's and not the request's. It may pass, as when a replica is replaced.
+// Unavailable reports whether an error is the installation's and not the request's. It may pass, as when a replica
+// is replaced.
 func Unavailable(err error) bool {
 	failure, ok := errors.AsType[*Error](err)
 	return ok && (failure.Code == 0 || failure.Code >= http.StatusInternalServerError)

@@ -108,7 +108,8 @@ func (c *Client) Execute(ctx context.Context, task Task, command Command) (Execu
 
 // Cancel ends an execution, even one that runs.
 func (c *Client) Cancel(ctx context.Context, task Task, id string) error {
-	r := onExecution(http.MethodDelete, "/"+url.PathEscape(id), task, token.Request{Scope: token.Cancel, ExecutionID: id})
+	r := onExecution(http.MethodDelete, "/"+url.PathEscape(id), task,
+		token.Request{Scope: token.Cancel, ExecutionID: id})
 	r.query = url.Values{"force": {"true"}}
 	return c.do(ctx, r, nil)
 }
@@ -127,11 +128,13 @@ type stream struct {
 	heard     time.Time
 }
 
-// Follow returns an execution once it has ended. A stream that breaks is taken up where it broke, so no output is lost or doubled.
+// Follow returns an execution once it has ended. A stream that breaks is taken up where it broke, so no output is
+// lost or doubled.
 func (c *Client) Follow(ctx context.Context, task Task, id string, follower Follower) (Execution, error) {
 	s := &stream{Follower: follower, heard: time.Now()}
 	for {
-		r := onExecution(http.MethodGet, "/"+url.PathEscape(id)+"/stream", task, token.Request{Scope: token.Read, ExecutionID: id})
+		r := onExecution(http.MethodGet, "/"+url.PathEscape(id)+"/stream",
+			task, token.Request{Scope: token.Read, ExecutionID: id})
 		if s.lastEvent != "" {
 			r.header.Set("Last-Event-ID", s.lastEvent)
 		}

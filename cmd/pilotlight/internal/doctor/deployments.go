@@ -18,7 +18,8 @@ func (e exam) deployments(ctx context.Context, c check, namespace string, names 
 	for _, name := range names {
 		switch d, err := e.kube.AppsV1().Deployments(namespace).Get(ctx, name, metav1.GetOptions{}); {
 		case apierrors.IsNotFound(err):
-			findings = append(findings, c.fail(fmt.Sprintf("the Deployment %s/%s is missing", namespace, name), "apply the chart or the manifests that it came from again"))
+			findings = append(findings, c.fail(fmt.Sprintf("the Deployment %s/%s is missing", namespace, name),
+				"apply the chart or the manifests that it came from again"))
 		case err != nil:
 			findings = append(findings, c.unread(err))
 		default:
@@ -35,7 +36,8 @@ func (e exam) deployments(ctx context.Context, c check, namespace string, names 
 func (e exam) deployment(ctx context.Context, c check, d *appsv1.Deployment) []Finding {
 	wanted, ready := *cmp.Or(d.Spec.Replicas, new(int32(1))), d.Status.ReadyReplicas
 	if wanted == 0 {
-		return []Finding{c.fail(d.Name+" is scaled to 0", fmt.Sprintf("kubectl scale deployment %s --namespace %s --replicas 1", d.Name, d.Namespace))}
+		return []Finding{c.fail(d.Name+" is scaled to 0",
+			fmt.Sprintf("kubectl scale deployment %s --namespace %s --replicas 1", d.Name, d.Namespace))}
 	}
 	// In a rollout that is stuck, the old pods are ready and the new ones are not.
 	if ready >= max(wanted, d.Status.Replicas) {
@@ -45,7 +47,8 @@ func (e exam) deployment(ctx context.Context, c check, d *appsv1.Deployment) []F
 	if cause := e.cause(ctx, d); cause != "" {
 		detail += ": " + cause
 	}
-	fix := fmt.Sprintf("remove the cause; `kubectl describe pods --namespace %s --selector %s` has more", d.Namespace, metav1.FormatLabelSelector(d.Spec.Selector))
+	fix := fmt.Sprintf("remove the cause; `kubectl describe pods --namespace %s --selector %s` has more",
+		d.Namespace, metav1.FormatLabelSelector(d.Spec.Selector))
 	if ready == 0 {
 		return []Finding{c.fail(detail, fix)}
 	}
@@ -58,7 +61,8 @@ func (e exam) cause(ctx context.Context, d *appsv1.Deployment) string {
 			return condition.Message
 		}
 	}
-	pods, err := e.kube.CoreV1().Pods(d.Namespace).List(ctx, metav1.ListOptions{LabelSelector: metav1.FormatLabelSelector(d.Spec.Selector)})
+	pods, err := e.kube.CoreV1().Pods(d.Namespace).List(ctx,
+		metav1.ListOptions{LabelSelector: metav1.FormatLabelSelector(d.Spec.Selector)})
 	if err != nil {
 		return ""
 	}

@@ -118,7 +118,8 @@ func reach(target Target) (*installation.Cluster, Finding) {
 	const c = check("kubernetes")
 	cluster, err := target.Connect()
 	if err != nil && target.HasURL {
-		return nil, c.warn("not checked: "+err.Error(), "give doctor the kubeconfig of the cluster behind PILOTLIGHT_URL")
+		return nil, c.warn("not checked: "+err.Error(),
+			"give doctor the kubeconfig of the cluster behind PILOTLIGHT_URL")
 	}
 	if err != nil {
 		return nil, c.fail(err.Error(), "make `kubectl version` work, and give doctor the same kubeconfig")

@@ -111,6 +111,7 @@ func (e exam) enforcer(ctx context.Context, c check) Finding {
 			return c.ok("%s runs; once Pilotlight is installed, its canary tests that policies hold", set.Name)
 		}
 	}
-	return c.warn("no known enforcer runs as a DaemonSet; once Pilotlight is installed, its canary tests whether policies hold",
+	return c.warn(
+		"no known enforcer runs as a DaemonSet; once Pilotlight is installed, its canary tests whether policies hold",
 		"unless the cluster has one built in, "+installEnforcer)
 }

@@ -23,7 +23,8 @@ var placementFields = []string{"affinity", "nodeSelector", "priorityClassName", 
 func (e exam) knative(ctx context.Context) (findings []Finding) {
 	const c = check("knative")
 	if _, err := e.kube.Discovery().ServerResourcesForGroupVersion("serving.knative.dev/v1"); apierrors.IsNotFound(err) {
-		return []Finding{c.fail("Knative Serving is not installed", "install it with a networking layer: "+installKnative)}
+		return []Finding{c.fail("Knative Serving is not installed",
+			"install it with a networking layer: "+installKnative)}
 	}
 	all, err := e.kube.AppsV1().Deployments("").List(ctx, metav1.ListOptions{})
 	if err != nil {
@@ -66,7 +67,8 @@ func (k knativeConfig) get(configMap, key string) string {
 
 // patch returns the command that sets a key.
 func (k knativeConfig) patch(configMap, key, value string) string {
-	return fmt.Sprintf(`kubectl patch configmap %s --namespace %s --type merge --patch '{"data":{%q:%q}}'`, configMap, k.namespace, key, value)
+	return fmt.Sprintf(`kubectl patch configmap %s --namespace %s --type merge --patch '{"data":{%q:%q}}'`,
+		configMap, k.namespace, key, value)
 }
 
 func (k knativeConfig) ingressClass() string {
@@ -83,7 +85,8 @@ func (k knativeConfig) layer() string {
 func (e exam) flags(config knativeConfig) (findings []Finding) {
 	const c = check("knative flags")
 	if on, err := strconv.ParseBool(config.get("config-autoscaler", "enable-scale-to-zero")); err == nil && !on {
-		findings = append(findings, c.fail("enable-scale-to-zero is false, so no instance can sleep", config.patch("config-autoscaler", "enable-scale-to-zero", "true")))
+		findings = append(findings, c.fail("enable-scale-to-zero is false, so no instance can sleep",
+			config.patch("config-autoscaler", "enable-scale-to-zero", "true")))
 	}
 
 	// 600 s is the default of both.
@@ -105,7 +108,8 @@ func (e exam) flags(config knativeConfig) (findings []Finding) {
 		}
 		off = append(off, field)
 		if !isEmpty(placement[field]) {
-			findings = append(findings, c.fail(fmt.Sprintf("%s is off, but instances.pod has %s", flag, field), config.patch("config-features", flag, "enabled")))
+			findings = append(findings, c.fail(fmt.Sprintf("%s is off, but instances.pod has %s", flag, field),
+				config.patch("config-features", flag, "enabled")))
 		}
 	}
 	switch {

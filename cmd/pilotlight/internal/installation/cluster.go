@@ -48,10 +48,12 @@ type Cluster struct {
 func Connect(flags Flags) (*Cluster, error) {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath = flags.Kubeconfig
-	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: flags.Context})
+	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules,
+		&clientcmd.ConfigOverrides{CurrentContext: flags.Context})
 	config, err := loader.ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
-		return nil, errors.New("found no kubeconfig; pass --kubeconfig, set KUBECONFIG, or for the local stack run `source .local/env`")
+		return nil, errors.New(
+			"found no kubeconfig; pass --kubeconfig, set KUBECONFIG, or for the local stack run `source .local/env`")
 	}
 	if err != nil {
 		return nil, fmt.Errorf("read the kubeconfig: %w; check --kubeconfig and --context", err)
@@ -73,16 +75,19 @@ func Connect(flags Flags) (*Cluster, error) {
 
 // Find returns the installation in the chosen namespace, or in the context's, or else the only one.
 func (c *Cluster) Find(ctx context.Context) (*Installation, error) {
-	manager, err := c.Kube.AppsV1().Deployments(cmp.Or(c.Chosen, c.namespace)).Get(ctx, managerName, metav1.GetOptions{})
+	manager, err := c.Kube.AppsV1().Deployments(cmp.Or(c.Chosen, c.namespace)).Get(ctx,
+		managerName, metav1.GetOptions{})
 	switch {
 	case err == nil:
 		return &Installation{Cluster: c, Namespace: manager.Namespace, manager: manager}, nil
 	case !apierrors.IsNotFound(err) && (c.Chosen != "" || !apierrors.IsForbidden(err)):
 		return nil, fmt.Errorf("look for Pilotlight: %w; check that kubectl works with this kubeconfig", err)
 	case c.Chosen != "":
-		return nil, fmt.Errorf("%w in the namespace %q; leave out --namespace to search them all", ErrNotInstalled, c.Chosen)
+		return nil, fmt.Errorf("%w in the namespace %q; leave out --namespace to search them all",
+			ErrNotInstalled, c.Chosen)
 	}
-	all, err := c.Kube.AppsV1().Deployments("").List(ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + managerName})
+	all, err := c.Kube.AppsV1().Deployments("").List(ctx,
+		metav1.ListOptions{FieldSelector: "metadata.name=" + managerName})
 	if err != nil {
 		return nil, fmt.Errorf("look for Pilotlight in all namespaces: %w; name its namespace with --namespace", err)
 	}
@@ -92,7 +97,8 @@ func (c *Cluster) Find(ctx context.Context) (*Installation, error) {
 func (c *Cluster) only(managers []appsv1.Deployment) (*Installation, error) {
 	switch len(managers) {
 	case 0:
-		return nil, fmt.Errorf("%w on the cluster at %s; choose another with --context, or install the chart", ErrNotInstalled, c.Server)
+		return nil, fmt.Errorf("%w on the cluster at %s; choose another with --context, or install the chart",
+			ErrNotInstalled, c.Server)
 	case 1:
 		return &Installation{Cluster: c, Namespace: managers[0].Namespace, manager: &managers[0]}, nil
 	}
@@ -100,5 +106,6 @@ func (c *Cluster) only(managers []appsv1.Deployment) (*Installation, error) {
 	for _, manager := range managers {
 		namespaces = append(namespaces, manager.Namespace)
 	}
-	return nil, fmt.Errorf("the namespaces %s each have a Pilotlight; choose one with --namespace", strings.Join(namespaces, ", "))
+	return nil, fmt.Errorf("the namespaces %s each have a Pilotlight; choose one with --namespace",
+		strings.Join(namespaces, ", "))
 }

@@ -12,7 +12,8 @@ import (
 
 // TenantPods returns every pod in the namespaces that the webhook guards, whatever its own labels say.
 func (i *Installation) TenantPods(ctx context.Context) ([]corev1.Pod, error) {
-	namespaces, err := i.Kube.CoreV1().Namespaces().List(ctx, metav1.ListOptions{LabelSelector: i.Owner().Selector() + "," + labels.Tenants})
+	namespaces, err := i.Kube.CoreV1().Namespaces().List(ctx,
+		metav1.ListOptions{LabelSelector: i.Owner().Selector() + "," + labels.Tenants})
 	if err != nil {
 		return nil, fmt.Errorf("list the tenants' namespaces: %w", err)
 	}

@@ -60,7 +60,8 @@ func (t *Tunnel) open(ctx context.Context) error {
 		return err
 	}
 	ready, ended := make(chan struct{}), make(chan struct{})
-	forward, err := portforward.NewOnAddresses(dialer, []string{"127.0.0.1"}, []string{fmt.Sprint("0:", GatewayPort)}, t.stop, ready, nil, nil)
+	forward, err := portforward.NewOnAddresses(dialer, []string{"127.0.0.1"},
+		[]string{fmt.Sprint("0:", GatewayPort)}, t.stop, ready, nil, nil)
 	if err != nil {
 		return err
 	}
@@ -93,7 +94,8 @@ func (i *Installation) gatewayDialer(ctx context.Context) (httpstream.Dialer, er
 	if at < 0 {
 		return nil, errors.New("no gateway pod is ready")
 	}
-	target := i.Streams.CoreV1().RESTClient().Post().Resource("pods").Namespace(i.Namespace).Name(pods.Items[at].Name).SubResource("portforward").URL()
+	target := i.Streams.CoreV1().RESTClient().Post().Resource("pods").
+		Namespace(i.Namespace).Name(pods.Items[at].Name).SubResource("portforward").URL()
 	transport, upgrader, err := spdy.RoundTripperFor(i.config)
 	if err != nil {
 		return nil, err

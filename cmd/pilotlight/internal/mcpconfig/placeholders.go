@@ -15,7 +15,8 @@ var (
 	editorOwn = regexp.MustCompile(`^(workspaceFolder|workspaceRoot|userHome|config:|command:)[\w.:-]*$`)
 )
 
-// expand fills in ${NAME}, ${NAME:-default}, ${env:NAME} and VS Code's ${input:some-name}, which is read from SOME_NAME.
+// expand fills in ${NAME}, ${NAME:-default}, ${env:NAME} and VS Code's ${input:some-name}, which is read from
+// SOME_NAME.
 // A ${NAME} that the server gets as a variable of its own is left for its shell.
 func (r *reader) expand(text string, own map[string]string) (string, error) {
 	var problem error
@@ -31,7 +32,8 @@ func (r *reader) expand(text string, own map[string]string) (string, error) {
 		case input.MatchString(inner):
 			name = strings.ToUpper(strings.NewReplacer("input:", "", "-", "_", ".", "_", " ", "_").Replace(inner))
 		case editorOwn.MatchString(inner):
-			problem = cmp.Or(problem, fmt.Errorf("uses %s, which only your editor knows; write a value that holds in a pod", whole))
+			problem = cmp.Or(problem,
+				fmt.Errorf("uses %s, which only your editor knows; write a value that holds in a pod", whole))
 			return whole
 		default:
 			return whole

@@ -54,7 +54,8 @@ func (p *Progress) draw(terminal *os.File, stopped <-chan struct{}) {
 			width = 80
 		}
 		// A line that wraps could not be cleared.
-		fmt.Fprintf(terminal, "%s%.*s", clearLine, width-1, fmt.Sprintf("%3.0fs %s", time.Since(began).Seconds(), p.text.Load()))
+		fmt.Fprintf(terminal, "%s%.*s", clearLine, width-1,
+			fmt.Sprintf("%3.0fs %s", time.Since(began).Seconds(), p.text.Load()))
 	}
 	fmt.Fprint(terminal, clearLine)
 }

@@ -65,7 +65,8 @@ func (w way) packageSpec(f *filler, r runner) (client.Spec, error) {
 	case packageName.FindString(w.identifier) != w.identifier:
 		return client.Spec{}, errors.New("its identifier is not a package's name")
 	case w.runtimeHint != "" && w.runtimeHint != r.program && len(w.runtimeArguments) > 0:
-		return client.Spec{}, fmt.Errorf("it has arguments for %.40q, but is run with %s here", w.runtimeHint, r.program)
+		return client.Spec{}, fmt.Errorf("it has arguments for %.40q, but is run with %s here",
+			w.runtimeHint, r.program)
 	}
 	version := f.version(w.version)
 	isYes := func(option string) bool { return option == "-y" || option == "--yes" }
