@@ -4,20 +4,16 @@ package main
 
 import (
 	"context"
-	"log/slog"
 	"net/http"
 	"net/url"
 	"os"
 	"sync"
 	"time"
 
-	"github.com/jackc/pgx/v5/pgxpool"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/agentarea/pilotlight/config"
-	"github.com/agentarea/pilotlight/internal/access"
-	"github.com/agentarea/pilotlight/internal/access/keys"
-	"github.com/agentarea/pilotlight/internal/access/login"
+	"github.com/agentarea/pilotlight/internal/access/verifiers"
 	"github.com/agentarea/pilotlight/internal/clusternet"
 	"github.com/agentarea/pilotlight/internal/httpserve"
 	"github.com/agentarea/pilotlight/internal/installation"
@@ -97,16 +93,17 @@ func run(ctx context.Context) error {
 	loops.Go(func() { instances.Listen(background, log, postgres.Listener{Changed: changed, Missed: known.Missed}) })
 	loops.Go(func() { instances.FollowRotations(background, known.Changed) })
 	loops.Go(func() { known.Refresh(background, refreshInterval) })
-	verifiers, err := startVerifiers(background, &loops, log, pool, settings.Login)
+	members, err := verifiers.Open(background, log, pool, settings.Login)
 	if err != nil {
 		return err
 	}
+	loops.Go(func() { members.Run(background) })
 
 	managerURL, _ := url.Parse(settings.ManagerURL) // It was validated.
 	operator := gateway.Access{Secret: settings.GatewaySecret, Open: settings.Door.AllowUnauthenticated}
 	handler := gateway.New(log, watch, operator, front, calls, managerURL)
 	handler.AllowOrigins(settings.AllowedOrigins)
-	handler.Trust(verifiers)
+	handler.Trust(members.Verifiers)
 
 	listeners, serving := errgroup.WithContext(ctx)
 	context.AfterFunc(serving, calls.Drain)
@@ -122,27 +119,6 @@ func run(ctx context.Context) error {
 		listen(external, handler.External())
 	}
 	return listeners.Wait()
-}
-
-// startVerifiers returns the verifiers of keys and, if there is a provider, of its tokens. Their loops end with ctx.
-func startVerifiers(ctx context.Context, loops *sync.WaitGroup, log *slog.Logger, pool *pgxpool.Pool,
-	provider login.Settings,
-) (access.Verifiers, error) {
-	stored, err := keys.Open(ctx, pool)
-	if err != nil {
-		return nil, err
-	}
-	ofKeys := keys.NewVerifier(log, stored)
-	loops.Go(func() { ofKeys.Run(ctx) })
-	if provider.Issuer == "" {
-		return access.Verifiers{ofKeys}, nil
-	}
-	ofLogins, err := login.Open(ctx, log, pool, provider)
-	if err != nil {
-		return nil, err
-	}
-	loops.Go(func() { ofLogins.Run(ctx) })
-	return access.Verifiers{ofKeys, ofLogins}, nil
 }
 
 // callsRevisions keeps an installation that began on Knative's route there, until its admin says otherwise.

@@ -41,7 +41,7 @@ func (m *manager) startInstances(ctx context.Context, isolation guard) (*lifecyc
 		}
 	}
 	images := image.NewResolver(isolation.dialer.Transport())
-	images.Cloud = m.cloudLogin()
+	images.Cloud = m.cloud
 	instances := &lifecycle.Service{
 		Log:       m.log,
 		Store:     records,

@@ -8,7 +8,7 @@ import (
 
 // serveKeys adds the routes. Its part must come first, so that no key adds to a workspace that is being deleted.
 func (m *manager) serveKeys(instances *lifecycle.Service) teardown.Part {
-	service := keys.Service{Log: m.log, Store: m.keys, CheckUpgraded: instances.CheckUpgraded}
+	service := keys.Service{Log: m.log, Store: m.members.Keys, CheckUpgraded: instances.CheckUpgraded}
 	service.Register(m.router, m.settings.GatewaySecret)
-	return teardown.Part{Delete: m.keys.RevokeWorkspace, Purge: m.keys.EraseWorkspace}
+	return teardown.Part{Delete: m.members.Keys.RevokeWorkspace, Purge: m.members.Keys.EraseWorkspace}
 }

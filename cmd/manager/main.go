@@ -8,19 +8,21 @@ import (
 	"errors"
 	"log/slog"
 	"net"
+	"net/http"
 	"os"
 	"strconv"
 
 	"github.com/gin-gonic/gin"
+	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/jackc/pgx/v5/pgxpool"
 	"golang.org/x/sync/errgroup"
 	"k8s.io/client-go/kubernetes"
 	kuberest "k8s.io/client-go/rest"
 
+	"github.com/agentarea/pilotlight/cmd/manager/internal/cloudlogin"
 	"github.com/agentarea/pilotlight/cmd/manager/internal/teardown"
 	"github.com/agentarea/pilotlight/config"
-	"github.com/agentarea/pilotlight/internal/access"
-	"github.com/agentarea/pilotlight/internal/access/keys"
+	"github.com/agentarea/pilotlight/internal/access/verifiers"
 	"github.com/agentarea/pilotlight/internal/httpserve"
 	"github.com/agentarea/pilotlight/internal/kube"
 	"github.com/agentarea/pilotlight/internal/labels"
@@ -42,9 +44,10 @@ type manager struct {
 	cluster   *kuberest.Config
 	kube      kubernetes.Interface
 	router    *gin.Engine
-	keys      *keys.Store
-	// verifiers know the keys and the logins.
-	verifiers access.Verifiers
+	// members verifies keys and logins.
+	members verifiers.Set
+	// cloud logs in to registries with the pod's cloud identity. It is nil while that is off.
+	cloud authn.Keychain
 	// sandboxes is nil while they are off.
 	sandboxes *sandbox.Service
 	// loops own every goroutine. The first to fail ends the program.
@@ -74,6 +77,9 @@ func serve(ctx context.Context) error {
 	}
 	m := &manager{settings: settings, log: program.NewLogger(os.Stderr, settings.Log.Format, settings.Log.Level), drained: make(chan struct{})}
 	m.owner = labels.Owner{Installation: settings.Namespace, Name: settings.ManagedBy}
+	if settings.Instances.Packages.CloudLogin {
+		m.cloud = cloudlogin.New(m.log, http.DefaultTransport)
+	}
 	for _, ignored := range config.IgnoredSettings(os.Environ()) {
 		m.log.Warn("this setting has no effect", "setting", ignored.Name, "instead", ignored.Instead)
 	}

@@ -75,13 +75,12 @@ func (m *manager) newPools(
 		Templates: m.settings.Sandboxes.Templates, Guards: guards, Images: map[string]pool.ImageSource{},
 	}
 	if protocol.RootMode(settings.RootMode) == protocol.ChrootMode {
-		cloud := m.cloudLogin()
 		for _, template := range offer.Templates {
 			source, err := runtimeimage.New(template.Image, m.pullSecrets)
 			if err != nil {
 				return nil, fmt.Errorf("template %s: %w", template.Name, err)
 			}
-			source.Cloud = cloud
+			source.Cloud = m.cloud
 			offer.Images[template.Image] = source.Image
 		}
 	}
