@@ -30,5 +30,5 @@ func (m *manager) guardRoutes() {
 		sandboxes.ControlSecret, sandboxes.FileSecret, sandboxes.InspectionSecret, sandboxes.CleanupSecret,
 	}}
 	m.router.Use(guard.Handle)
-	m.router.GET("/whoami", rest.RequireBearer(m.settings.GatewaySecret, "MCP_GATEWAY_AUTH_SECRET"), whoami)
+	m.router.GET("/whoami", rest.RequireGatewaySecret(m.settings.GatewaySecret), whoami)
 }

@@ -11,7 +11,7 @@ import (
 
 // registerInstallation adds the route from which `pilotlight doctor` learns whether older defaults still apply.
 func (m *manager) registerInstallation() {
-	authenticate := rest.RequireBearer(m.settings.GatewaySecret, "MCP_GATEWAY_AUTH_SECRET")
+	authenticate := rest.RequireGatewaySecret(m.settings.GatewaySecret)
 	m.router.GET("/installation", authenticate, func(c *gin.Context) {
 		began, err := installation.Began(c.Request.Context(), m.pool)
 		if err != nil {

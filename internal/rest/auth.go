@@ -9,6 +9,9 @@ import (
 	"github.com/agentarea/pilotlight/internal/httpserve"
 )
 
+// GatewaySecretSetting names the setting that holds the operator's main secret.
+const GatewaySecretSetting = "MCP_GATEWAY_AUTH_SECRET"
+
 // Unauthenticated is the name of an older caller that sends no credential, where that is allowed.
 const Unauthenticated = "unauthenticated"
 
@@ -25,6 +28,11 @@ func RequireBearer(secret, setting string) gin.HandlerFunc {
 			Fail(c, http.StatusUnauthorized, "unauthorized", "send the header Authorization: Bearer <"+setting+">")
 		}
 	}
+}
+
+// RequireGatewaySecret is RequireBearer for the operator's main secret.
+func RequireGatewaySecret(secret string) gin.HandlerFunc {
+	return RequireBearer(secret, GatewaySecretSetting)
 }
 
 // NoteOperator makes the operator a request's caller. The name says which of its secrets it has shown.

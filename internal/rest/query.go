@@ -7,10 +7,10 @@ import (
 	"net/url"
 	"slices"
 	"strings"
-	"unicode"
-	"unicode/utf8"
 
 	"github.com/gin-gonic/gin"
+
+	"github.com/agentarea/pilotlight/internal/access"
 )
 
 // Invalid is the answer to a request with a mistake in one field.
@@ -33,7 +33,7 @@ func Query(c *gin.Context, known ...string) (map[string]string, error) {
 			return nil, Invalid("query", "%.40q is unknown; this route takes %s", name, strings.Join(known, ", "))
 		case len(values[name]) > 1:
 			return nil, Invalid(name, "is given more than once")
-		case value == "" || !utf8.ValidString(value) || strings.ContainsFunc(value, unicode.IsControl):
+		case !access.IsPlainText(value):
 			return nil, Invalid(name, "is empty or not plain text")
 		}
 		query[name] = value

@@ -17,6 +17,7 @@ import (
 
 	"github.com/agentarea/pilotlight/internal/access"
 	"github.com/agentarea/pilotlight/internal/httpserve"
+	"github.com/agentarea/pilotlight/internal/postgres"
 )
 
 const (
@@ -64,6 +65,23 @@ func Fail(c *gin.Context, code int, slug, message string) {
 		c.Header("Should-Retry", "false")
 	}
 	c.AbortWithStatusJSON(code, Error{Slug: slug, Code: code, Message: message})
+}
+
+// FailWith ends a request with an error that its domain has no status of its own for.
+// One that is unexpected gets a 500 with the slug, and its text goes only to the log.
+func FailWith(c *gin.Context, log *slog.Logger, slug string, err error) {
+	refusal, refused := errors.AsType[*Error](err)
+	switch {
+	case refused:
+		refusal.Send(c)
+	case postgres.IsUnavailable(err):
+		log.Warn("request failed", "method", c.Request.Method, "route", c.FullPath(), "error", err)
+		DatabaseAway().Send(c)
+	default:
+		log.Error("request failed", "method", c.Request.Method, "route", c.FullPath(), "error", err)
+		Fail(c, http.StatusInternalServerError, slug,
+			"the manager could not use its database or the cluster; see its log, and try again")
+	}
 }
 
 // NewRouter returns a router whose own refusals are JSON too.

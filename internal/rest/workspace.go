@@ -47,3 +47,34 @@ func Workspace(c *gin.Context, role access.Role, asked string) (string, error) {
 	const message = "workspace_id: you have no such workspace; GET /whoami lists yours"
 	return "", &Error{"workspace_not_found", http.StatusNotFound, message}
 }
+
+// OneWorkspace is Workspace for a request in which the operator, too, must mean just one.
+func OneWorkspace(c *gin.Context, role access.Role, asked string) (string, error) {
+	id, err := Workspace(c, role, asked)
+	if err == nil && id == "" {
+		return "", Invalid("workspace_id", "is required")
+	}
+	return id, err
+}
+
+// WorkspaceInQuery is Workspace for a route whose only parameter is workspace_id.
+func WorkspaceInQuery(c *gin.Context, role access.Role) (string, error) {
+	query, err := Query(c, "workspace_id")
+	if err != nil {
+		return "", err
+	}
+	return Workspace(c, role, query["workspace_id"])
+}
+
+// OneWorkspaceInQuery is OneWorkspace for a route that takes workspace_id and those other parameters.
+func OneWorkspaceInQuery(c *gin.Context, role access.Role, others ...string) (string, error) {
+	query, err := Query(c, append(others, "workspace_id")...)
+	if err != nil {
+		return "", err
+	}
+	id, err := Workspace(c, role, query["workspace_id"])
+	if err == nil && id == "" {
+		return "", Invalid("workspace_id", "is required, in the query")
+	}
+	return id, err
+}

@@ -43,7 +43,7 @@ type view struct {
 
 // Register adds the route. It needs the secret, since the errors name hosts and users.
 func Register(router gin.IRouter, secret string, stores []Store) {
-	router.GET("/health/stores", rest.RequireBearer(secret, "MCP_GATEWAY_AUTH_SECRET"), func(c *gin.Context) {
+	router.GET("/health/stores", rest.RequireGatewaySecret(secret), func(c *gin.Context) {
 		ctx, cancel := context.WithTimeout(c.Request.Context(), timeout)
 		defer cancel()
 		views := make([]view, len(stores))

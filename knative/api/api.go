@@ -13,7 +13,6 @@ import (
 	"github.com/gin-gonic/gin"
 
 	"github.com/agentarea/pilotlight/config"
-	"github.com/agentarea/pilotlight/internal/postgres"
 	"github.com/agentarea/pilotlight/internal/rest"
 	"github.com/agentarea/pilotlight/knative/instance"
 	"github.com/agentarea/pilotlight/knative/internal/volume"
@@ -41,13 +40,12 @@ func New(log *slog.Logger, instances *lifecycle.Service, current func(context.Co
 
 // Register adds the routes.
 func (a *API) Register(router gin.IRouter) {
-	const setting = "MCP_GATEWAY_AUTH_SECRET"
 	router.GET("/health", a.health)
 	router.POST("/packages/import", a.importPackage)
 
 	// The contract's routes, which older callers use with no credential.
 	open := a.settings.AllowUnauthenticated || a.settings.UnauthenticatedRoutes.Instances
-	routes := router.Group("", rest.RequireBearerIfSent(a.settings.GatewaySecret, setting, open))
+	routes := router.Group("", rest.RequireBearerIfSent(a.settings.GatewaySecret, rest.GatewaySecretSetting, open))
 	routes.GET("/instances", a.handle("instance_list_failed", a.list))
 	routes.POST("/instances", a.handle("instance_creation_failed", a.create))
 	routes.GET("/instances/:id", a.handle("instance_read_failed", a.get))
@@ -67,7 +65,7 @@ func (a *API) Register(router gin.IRouter) {
 	routes.GET("/monitoring/status", a.handle("monitoring_failed", a.monitor("healthy", "unhealthy", "stopped")))
 	routes.GET("/monitoring/health-summary", a.handle("monitoring_failed", a.monitor("healthy", "unhealthy", "stopped", "running", "error")))
 
-	own := router.Group("/instances/:id", rest.RequireBearer(a.settings.GatewaySecret, setting))
+	own := router.Group("/instances/:id", rest.RequireGatewaySecret(a.settings.GatewaySecret))
 	own.GET("/logs", a.handle("instance_read_failed", a.logs))
 	own.POST("/start", a.handle("instance_start_failed", a.start))
 	own.POST("/stop", a.handle("instance_stop_failed", a.stop))
@@ -96,10 +94,6 @@ func (a *API) handle(failureSlug string, handler func(*gin.Context) (any, error)
 			c.JSON(c.Writer.Status(), answer)
 			return
 		}
-		if refused, ok := errors.AsType[*rest.Error](err); ok {
-			rest.Fail(c, refused.Code, refused.Slug, refused.Message)
-			return
-		}
 		_, invalid := errors.AsType[spec.Problems](err)
 		_, conflict := errors.AsType[lifecycle.ConflictError](err)
 		switch {
@@ -119,14 +113,10 @@ func (a *API) handle(failureSlug string, handler func(*gin.Context) (any, error)
 			rest.Fail(c, http.StatusTooManyRequests, "capacity_exceeded", err.Error())
 		case errors.Is(err, lifecycle.ErrUnisolated):
 			rest.Fail(c, http.StatusServiceUnavailable, "isolation_unavailable", err.Error())
-		case postgres.IsUnavailable(err):
-			a.log.Warn("request failed", "method", c.Request.Method, "route", c.FullPath(), "error", err)
-			rest.DatabaseAway().Send(c)
 		case errors.Is(err, lifecycle.ErrSlow):
 			rest.Fail(c, http.StatusInternalServerError, failureSlug, err.Error())
 		default:
-			a.log.Error("request failed", "method", c.Request.Method, "route", c.FullPath(), "error", err)
-			rest.Fail(c, http.StatusInternalServerError, failureSlug, "the manager could not use its database or the cluster; see its log, and try again")
+			rest.FailWith(c, a.log, failureSlug, err)
 		}
 	}
 }

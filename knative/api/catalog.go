@@ -31,7 +31,7 @@ func RegisterCatalog(
 	router gin.IRouter, log *slog.Logger, secret string, instances *store.Store, catalogs *catalog.Store,
 ) {
 	a := &API{log: log, store: instances}
-	router.GET("/instances/:id/tools", rest.RequireBearer(secret, "MCP_GATEWAY_AUTH_SECRET"),
+	router.GET("/instances/:id/tools", rest.RequireGatewaySecret(secret),
 		a.handle("instance_read_failed", func(c *gin.Context) (any, error) { return a.catalog(c, catalogs) }))
 }
 

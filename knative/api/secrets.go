@@ -12,7 +12,6 @@ import (
 	"strconv"
 	"strings"
 	"time"
-	"unicode/utf8"
 
 	"github.com/gin-gonic/gin"
 
@@ -24,9 +23,6 @@ import (
 	"github.com/agentarea/pilotlight/knative/spec"
 	"github.com/agentarea/pilotlight/knative/store"
 )
-
-// maxWorkspaceIDLength is in characters, as in an instance's definition.
-const maxWorkspaceIDLength = 255
 
 // secretView is a secret on the wire. No route returns a value.
 type secretView struct {
@@ -49,7 +45,7 @@ func RegisterSecrets(
 	router gin.IRouter, log *slog.Logger, token string, instances *lifecycle.Service, stored *secrets.Store,
 ) {
 	a, s := &API{log: log}, secretRoutes{instances: instances, stored: stored}
-	routes := router.Group("", rest.RequireBearer(token, "MCP_GATEWAY_AUTH_SECRET"))
+	routes := router.Group("", rest.RequireGatewaySecret(token))
 	routes.GET("/secrets", a.handle("secret_list_failed", s.list))
 	// With a wildcard, a name that has a slash is told so, instead of finding no route.
 	routes.PUT("/secrets/*name", a.handle("secret_update_failed", s.set))
@@ -57,11 +53,7 @@ func RegisterSecrets(
 }
 
 func (s secretRoutes) list(c *gin.Context) (any, error) {
-	query, err := rest.Query(c, "workspace_id")
-	if err != nil {
-		return nil, err
-	}
-	workspaceID, err := rest.Workspace(c, access.Admin, query["workspace_id"])
+	workspaceID, err := rest.WorkspaceInQuery(c, access.Admin)
 	if err != nil {
 		return nil, err
 	}
@@ -71,7 +63,7 @@ func (s secretRoutes) list(c *gin.Context) (any, error) {
 
 func (s secretRoutes) set(c *gin.Context) (any, error) {
 	ctx, name := c.Request.Context(), strings.TrimPrefix(c.Param("name"), "/")
-	query, err := queryInWorkspace(c)
+	workspaceID, err := secretsWorkspace(c)
 	if err != nil {
 		return nil, err
 	}
@@ -83,7 +75,7 @@ func (s secretRoutes) set(c *gin.Context) (any, error) {
 	if err := s.instances.CheckUpgraded(ctx); err != nil {
 		return nil, err
 	}
-	stored, err := s.stored.Set(ctx, query["workspace_id"], name, value)
+	stored, err := s.stored.Set(ctx, workspaceID, name, value)
 	switch {
 	case errors.Is(err, secrets.ErrNoKey):
 		return nil, conflict("secrets_key_missing", err.Error()+"; give the manager and the gateway one of 32 bytes")
@@ -103,7 +95,7 @@ func (s secretRoutes) set(c *gin.Context) (any, error) {
 // delete succeeds for a secret that is already gone, so that it can be repeated.
 func (s secretRoutes) delete(c *gin.Context) (any, error) {
 	ctx, name := c.Request.Context(), strings.TrimPrefix(c.Param("name"), "/")
-	query, err := queryInWorkspace(c, "force")
+	workspaceID, err := secretsWorkspace(c, "force")
 	if err != nil {
 		return nil, err
 	}
@@ -111,7 +103,7 @@ func (s secretRoutes) delete(c *gin.Context) (any, error) {
 	if err != nil {
 		return nil, rest.Invalid("force", "must be true or false")
 	}
-	views, err := s.views(ctx, query["workspace_id"])
+	views, err := s.views(ctx, workspaceID)
 	at := slices.IndexFunc(views, func(v secretView) bool { return v.Name == name })
 	if err != nil || at < 0 {
 		return gin.H{"deleted": false}, err
@@ -122,7 +114,7 @@ func (s secretRoutes) delete(c *gin.Context) (any, error) {
 			"%d of the workspace's instances would fail without it (%s); update or delete them first, or force it",
 			len(users), strings.Join(users[:min(len(users), shown)], ", ")))
 	}
-	return gin.H{"deleted": true}, s.stored.Delete(ctx, query["workspace_id"], name)
+	return gin.H{"deleted": true}, s.stored.Delete(ctx, workspaceID, name)
 }
 
 // views returns a workspace's secrets, or with an empty id every workspace's.
@@ -173,22 +165,16 @@ func newSecretView(stored secrets.Stored, users map[secretKey][]string) secretVi
 	}
 }
 
-// queryInWorkspace is rest.Query for a route that needs a workspace_id, in which the caller is an admin.
-func queryInWorkspace(c *gin.Context, others ...string) (map[string]string, error) {
-	query, err := rest.Query(c, append(others, "workspace_id")...)
+// secretsWorkspace returns the workspace whose secret a request changes. The query may have those other parameters.
+func secretsWorkspace(c *gin.Context, others ...string) (string, error) {
+	id, err := rest.OneWorkspaceInQuery(c, access.Admin, others...)
 	if err != nil {
-		return nil, err
+		return "", err
 	}
-	query["workspace_id"], err = rest.Workspace(c, access.Admin, query["workspace_id"])
-	switch id := query["workspace_id"]; {
-	case err != nil:
-		return nil, err
-	case id == "":
-		return nil, rest.Invalid("workspace_id", "is required, in the query")
-	case utf8.RuneCountInString(id) > maxWorkspaceIDLength:
-		return nil, rest.Invalid("workspace_id", "has more than %d characters", maxWorkspaceIDLength)
+	if err := access.ValidateWorkspaceID(id); err != nil {
+		return "", rest.Invalid("workspace_id", "%v", err)
 	}
-	return query, nil
+	return id, nil
 }
 
 // secretValue reads {"value": "..."}. Its errors quote nothing of the body.

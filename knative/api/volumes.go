@@ -3,7 +3,6 @@ package api
 import (
 	"errors"
 	"net/http"
-	"net/url"
 	"slices"
 
 	"github.com/gin-gonic/gin"
@@ -24,13 +23,13 @@ var errNoVolume = &rest.Error{
 
 // registerVolumes adds the routes of volumes. They always need a credential: no older caller uses them.
 func (a *API) registerVolumes(router gin.IRouter) {
-	routes := router.Group("/volumes", rest.RequireBearer(a.settings.GatewaySecret, "MCP_GATEWAY_AUTH_SECRET"))
+	routes := router.Group("/volumes", rest.RequireGatewaySecret(a.settings.GatewaySecret))
 	routes.GET("", a.handle("volume_list_failed", a.listVolumes))
 	routes.DELETE("/:id", a.handle("volume_deletion_failed", a.purgeVolume))
 }
 
 func (a *API) listVolumes(c *gin.Context) (any, error) {
-	workspaceID, err := volumeWorkspace(c, false)
+	workspaceID, err := rest.WorkspaceInQuery(c, rest.Role(c))
 	if err != nil {
 		return nil, err
 	}
@@ -60,7 +59,7 @@ func (a *API) visibleVolumes(c *gin.Context, volumes []volume.Volume) ([]volume.
 }
 
 func (a *API) purgeVolume(c *gin.Context) (any, error) {
-	workspaceID, err := volumeWorkspace(c, true)
+	workspaceID, err := rest.OneWorkspaceInQuery(c, rest.Role(c))
 	if err != nil {
 		return nil, err
 	}
@@ -76,19 +75,4 @@ func (a *API) purgeVolume(c *gin.Context) (any, error) {
 		return nil, &rest.Error{Slug: "volume_in_use", Code: http.StatusConflict, Message: err.Error()}
 	}
 	return gin.H{"message": "Volume deleted", "workspace_id": workspaceID, "instance_id": id}, err
-}
-
-// volumeWorkspace refuses a query that it cannot read, so that nobody takes all volumes for one workspace's.
-func volumeWorkspace(c *gin.Context, required bool) (string, error) {
-	query, err := url.ParseQuery(c.Request.URL.RawQuery)
-	if err == nil && len(query) == 0 && (!required || rest.Caller(c).IsMember()) {
-		return rest.Workspace(c, rest.Role(c), "")
-	}
-	if ids := query["workspace_id"]; err == nil && len(query) == 1 && len(ids) == 1 && ids[0] != "" {
-		return rest.Workspace(c, rest.Role(c), ids[0])
-	}
-	return "", &rest.Error{
-		Slug: "invalid_request", Code: http.StatusBadRequest,
-		Message: "workspace_id: must be given once, not empty, and as the query's only parameter",
-	}
 }

@@ -5,8 +5,6 @@ import (
 	"net/url"
 	"path"
 	"strings"
-	"unicode"
-	"unicode/utf8"
 
 	"github.com/agentarea/pilotlight/internal/access"
 	"github.com/agentarea/pilotlight/internal/mcpwire"
@@ -41,8 +39,7 @@ func (g *Gateway) serveWorkspace(w http.ResponseWriter, r *http.Request, id stri
 	}
 	r, done := onBehalfOf(r, caller)
 	defer done()
-	plainText := id != "" && utf8.ValidString(id) && !strings.ContainsFunc(id, unicode.IsControl)
-	if !plainText || !caller.Is(access.Viewer, id) {
+	if !access.IsPlainText(id) || !caller.Is(access.Viewer, id) {
 		const message = "no such workspace; call /workspaces/{id}/mcp, with the id as one escaped segment"
 		g.calls.Fail(w, r, call.Refuse(http.StatusNotFound, message))
 		return nil

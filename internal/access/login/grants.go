@@ -5,9 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
-	"unicode"
-	"unicode/utf8"
 
 	"sigs.k8s.io/yaml"
 
@@ -15,9 +12,8 @@ import (
 )
 
 const (
-	maxGrants          = 1000
-	maxCallsPerMinute  = 1_000_000
-	maxWorkspaceLength = 255
+	maxGrants         = 1000
+	maxCallsPerMinute = 1_000_000
 )
 
 // Grant gives a role in a workspace to each token whose claim has a value. Its JSON form is the chart's.
@@ -60,11 +56,12 @@ func ParseGrants(text string) ([]Grant, error) {
 
 func (g Grant) validate() error {
 	narrowed := g.rules().RestrictTools() || len(g.Instances) > 0 || len(g.Methods) > 0 || g.CallsPerMinute > 0
+	badWorkspace := access.ValidateWorkspaceID(g.Workspace)
 	switch {
 	case (g.Workspace == "") == (g.WorkspaceClaim == ""):
 		return errors.New("workspace: give either it or workspaceClaim")
-	case g.Workspace != "" && !isWorkspace(g.Workspace):
-		return fmt.Errorf("workspace: must be printable text of at most %d characters", maxWorkspaceLength)
+	case g.Workspace != "" && badWorkspace != nil:
+		return fmt.Errorf("workspace: %w", badWorkspace)
 	case g.Value == "" && (g.Claim != "" || g.WorkspaceClaim == ""):
 		return errors.New(`value: is required; for everybody, give the claim sub and the value "*"`)
 	case g.Role != "" && !g.Role.Valid():
@@ -77,10 +74,6 @@ func (g Grant) validate() error {
 	return cmp.Or(
 		access.ValidatePatterns("instances", g.Instances), access.ValidatePatterns("tools", g.Tools),
 		access.ValidatePatterns("denyTools", g.DenyTools), access.ValidatePatterns("methods", g.Methods))
-}
-
-func isWorkspace(id string) bool {
-	return id != "" && utf8.RuneCountInString(id) <= maxWorkspaceLength && !strings.ContainsFunc(id, unicode.IsControl)
 }
 
 func (g Grant) rules() access.Rules {
@@ -100,7 +93,8 @@ func (g Grant) workspacesFor(token claims) []string {
 	case g.WorkspaceClaim == "":
 		return []string{g.Workspace}
 	}
-	return slices.DeleteFunc(token.texts(g.WorkspaceClaim), func(id string) bool { return !isWorkspace(id) })
+	malformed := func(id string) bool { return access.ValidateWorkspaceID(id) != nil }
+	return slices.DeleteFunc(token.texts(g.WorkspaceClaim), malformed)
 }
 
 // grantsOf returns what a token is granted, and the lowest rate among those grants.

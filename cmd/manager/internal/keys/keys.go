@@ -13,7 +13,6 @@ import (
 
 	"github.com/agentarea/pilotlight/internal/access"
 	"github.com/agentarea/pilotlight/internal/access/keys"
-	"github.com/agentarea/pilotlight/internal/postgres"
 	"github.com/agentarea/pilotlight/internal/rest"
 	"github.com/agentarea/pilotlight/knative/lifecycle"
 )
@@ -61,7 +60,7 @@ func inUTC(at *time.Time) *time.Time {
 
 // Register adds the routes.
 func (s Service) Register(router gin.IRouter, secret string) {
-	routes := router.Group("", rest.RequireBearer(secret, "MCP_GATEWAY_AUTH_SECRET"))
+	routes := router.Group("", rest.RequireGatewaySecret(secret))
 	routes.POST("/keys", s.handle(http.StatusCreated, s.create))
 	routes.GET("/keys", s.handle(http.StatusOK, s.list))
 	routes.DELETE("/keys/:name", s.handle(http.StatusOK, s.revoke))
@@ -80,7 +79,7 @@ func (s Service) create(c *gin.Context) (any, error) {
 		return nil, err
 	}
 	rest.NoteTarget(c, want.Name)
-	if want.WorkspaceID, err = oneWorkspace(c, want.WorkspaceID); err != nil {
+	if want.WorkspaceID, err = rest.OneWorkspace(c, access.Admin, want.WorkspaceID); err != nil {
 		return nil, err
 	}
 	// An older gateway would take a key for a server's own credential, and pass it on.
@@ -97,11 +96,7 @@ func (s Service) create(c *gin.Context) (any, error) {
 }
 
 func (s Service) list(c *gin.Context) (any, error) {
-	query, err := rest.Query(c, "workspace_id")
-	if err != nil {
-		return nil, err
-	}
-	workspaceID, err := rest.Workspace(c, access.Admin, query["workspace_id"])
+	workspaceID, err := rest.WorkspaceInQuery(c, access.Admin)
 	if err != nil {
 		return nil, err
 	}
@@ -117,11 +112,7 @@ func (s Service) list(c *gin.Context) (any, error) {
 }
 
 func (s Service) revoke(c *gin.Context) (any, error) {
-	query, err := rest.Query(c, "workspace_id")
-	if err != nil {
-		return nil, err
-	}
-	workspaceID, err := oneWorkspace(c, query["workspace_id"])
+	workspaceID, err := rest.OneWorkspaceInQuery(c, access.Admin)
 	if err != nil {
 		return nil, err
 	}
@@ -133,25 +124,13 @@ func (s Service) revoke(c *gin.Context) (any, error) {
 	return viewOf(revoked), err
 }
 
-// oneWorkspace is rest.Workspace for a request in which the operator, too, must mean just one.
-func oneWorkspace(c *gin.Context, asked string) (string, error) {
-	id, err := rest.Workspace(c, access.Admin, asked)
-	if err == nil && id == "" {
-		return "", rest.Invalid("workspace_id", "is required")
-	}
-	return id, err
-}
-
 // handle is the one place where errors become statuses.
 func (s Service) handle(status int, handler func(*gin.Context) (any, error)) gin.HandlerFunc {
 	return func(c *gin.Context) {
 		answer, err := handler(c)
-		refusal, refused := errors.AsType[*rest.Error](err)
 		switch {
 		case err == nil:
 			c.JSON(status, answer)
-		case refused:
-			refusal.Send(c)
 		case errors.Is(err, keys.ErrNotFound):
 			rest.Fail(c, http.StatusNotFound, "key_not_found", "name: "+err.Error())
 		case errors.Is(err, keys.ErrNameTaken):
@@ -163,13 +142,8 @@ func (s Service) handle(status int, handler func(*gin.Context) (any, error)) gin
 			rest.Fail(c, http.StatusUnauthorized, "unauthorized", err.Error())
 		case errors.Is(err, lifecycle.ErrUpgrading):
 			rest.Fail(c, http.StatusServiceUnavailable, "upgrade_in_progress", err.Error())
-		case postgres.IsUnavailable(err):
-			s.Log.Warn("request failed", "method", c.Request.Method, "route", c.FullPath(), "error", err)
-			rest.DatabaseAway().Send(c)
 		default:
-			s.Log.Error("request failed", "method", c.Request.Method, "route", c.FullPath(), "error", err)
-			rest.Fail(c, http.StatusInternalServerError, "key_request_failed",
-				"the manager could not use its database or the cluster; see its log, and try again")
+			rest.FailWith(c, s.Log, "key_request_failed", err)
 		}
 	}
 }

@@ -9,8 +9,6 @@ import (
 	"slices"
 	"strings"
 	"time"
-	"unicode"
-	"unicode/utf8"
 
 	"github.com/agentarea/pilotlight/internal/access"
 	"github.com/agentarea/pilotlight/internal/access/keys"
@@ -24,8 +22,6 @@ const (
 	maxBodyBytes      = 32 << 10
 	maxCallsPerMinute = 1_000_000
 	maxYears          = 100
-	// maxWorkspaceIDLength is in characters, as in an instance's definition.
-	maxWorkspaceIDLength = 255
 )
 
 // nameSyntax is too short for a key's value, which people put in the place of its name.
@@ -75,9 +71,8 @@ func parseKey(body []byte, now time.Time) (keys.Key, error) {
 	if err := checkName(key.Name); err != nil {
 		return key, err
 	}
-	if utf8.RuneCountInString(key.WorkspaceID) > maxWorkspaceIDLength ||
-		strings.ContainsFunc(key.WorkspaceID, unicode.IsControl) {
-		return key, rest.Invalid("workspace_id", "must be plain text of at most %d characters", maxWorkspaceIDLength)
+	if err := access.ValidateWorkspaceID(key.WorkspaceID); err != nil && key.WorkspaceID != "" {
+		return key, rest.Invalid("workspace_id", "%v", err)
 	}
 	if err := checkGrant(key.Role, key.Rules); err != nil {
 		return key, err

@@ -9,11 +9,10 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
-	"unicode"
-	"unicode/utf8"
 
 	"github.com/gin-gonic/gin"
 
+	"github.com/agentarea/pilotlight/internal/access"
 	"github.com/agentarea/pilotlight/internal/postgres"
 	"github.com/agentarea/pilotlight/internal/rest"
 	"github.com/agentarea/pilotlight/sandbox/lease"
@@ -33,9 +32,9 @@ type Part struct {
 // Register adds DELETE /workspaces/{id}. It always needs the secret: no older caller uses it.
 func Register(router gin.IRouter, log *slog.Logger, secret string, parts ...Part) {
 	// A workspace's id is any text, slashes included.
-	router.DELETE("/workspaces/*id", rest.RequireBearer(secret, "MCP_GATEWAY_AUTH_SECRET"), func(c *gin.Context) {
+	router.DELETE("/workspaces/*id", rest.RequireGatewaySecret(secret), func(c *gin.Context) {
 		id := strings.TrimPrefix(c.Param("id"), "/")
-		if id == "" || !utf8.ValidString(id) || strings.ContainsFunc(id, unicode.IsControl) {
+		if !access.IsPlainText(id) {
 			rest.Fail(c, http.StatusBadRequest, "invalid_request", "workspace_id: is empty or not plain text")
 			return
 		}

@@ -4,7 +4,6 @@ package usage
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"net/http"
 	"time"
@@ -14,7 +13,6 @@ import (
 	"github.com/agentarea/pilotlight/internal/access"
 	"github.com/agentarea/pilotlight/internal/clock"
 	"github.com/agentarea/pilotlight/internal/humantime"
-	"github.com/agentarea/pilotlight/internal/postgres"
 	"github.com/agentarea/pilotlight/internal/rest"
 	"github.com/agentarea/pilotlight/knative/spec"
 	"github.com/agentarea/pilotlight/knative/store"
@@ -42,22 +40,13 @@ type Service struct {
 
 // Register adds GET /usage.
 func (s Service) Register(router gin.IRouter, secret string) {
-	router.GET("/usage", rest.RequireBearer(secret, "MCP_GATEWAY_AUTH_SECRET"), func(c *gin.Context) {
+	router.GET("/usage", rest.RequireGatewaySecret(secret), func(c *gin.Context) {
 		answer, err := s.report(c)
-		refusal, refused := errors.AsType[*rest.Error](err)
-		switch {
-		case err == nil:
-			c.JSON(http.StatusOK, answer)
-		case refused:
-			refusal.Send(c)
-		case postgres.IsUnavailable(err):
-			s.Log.Warn("cannot read usage", "error", err)
-			rest.DatabaseAway().Send(c)
-		default:
-			s.Log.Error("cannot read usage", "error", err)
-			rest.Fail(c, http.StatusInternalServerError, "usage_read_failed",
-				"the manager could not read the usage; see its log, and try again")
+		if err != nil {
+			rest.FailWith(c, s.Log, "usage_read_failed", err)
+			return
 		}
+		c.JSON(http.StatusOK, answer)
 	})
 }
 
