@@ -8,6 +8,8 @@ import (
 
 // Revisions of the protocol. Their names sort by age.
 const (
+	// LastBatchVersion is the last revision with JSON-RPC batches.
+	LastBatchVersion = "2025-03-26"
 	// LatestSessionVersion is the last revision with initialize and sessions.
 	LatestSessionVersion = "2025-11-25"
 	// StatelessVersion is the first without them.
@@ -36,6 +38,9 @@ const (
 	MethodListResources = "resources/list"
 	MethodListPrompts   = "prompts/list"
 	MethodListTemplates = "resources/templates/list"
+	MethodGetPrompt     = "prompts/get"
+	MethodReadResource  = "resources/read"
+	MethodComplete      = "completion/complete"
 
 	MethodInitialized  = "notifications/initialized"
 	MethodCancelled    = "notifications/cancelled"

@@ -140,7 +140,7 @@ func IsPlainList(request mcpwire.Message, stateless bool) bool {
 			return false
 		}
 	}
-	return slices.ContainsFunc(lists, func(l list) bool { return l.method == request.Method })
+	return slices.ContainsFunc(lists, func(l mcpwire.List) bool { return l.Method == request.Method })
 }
 
 // key names the caller's entry without giving its credentials away.

@@ -16,14 +16,8 @@ const (
 	MaxPages      = 256
 )
 
-// list is a method that a catalog answers, the member that holds its items, and its capability.
-type list struct{ method, items, feature string }
-
-var lists = []list{
-	{mcpwire.MethodListTools, "tools", "tools"},
-	{mcpwire.MethodListPrompts, "prompts", "prompts"},
-	{mcpwire.MethodListTemplates, "resourceTemplates", "resources"},
-}
+// lists are those that a catalog answers. Only a Listing has the resources too.
+var lists = []mcpwire.List{mcpwire.ToolList, mcpwire.PromptList, mcpwire.TemplateList}
 
 // Answer is a server's response to one request.
 type Answer struct {

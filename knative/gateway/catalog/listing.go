@@ -27,8 +27,6 @@ const (
 	latestKey = "latest"
 )
 
-var resourceList = list{mcpwire.MethodListResources, "resources", "resources"}
-
 // Listing is all that a server offers, for a workspace's endpoint. It is shared: do not change it.
 type Listing struct {
 	Summary
@@ -50,15 +48,15 @@ func (c *reading) readResources(ctx context.Context) (r resources) {
 	defer cancel()
 	apart := &reading{reader: c.reader, conn: c.conn, params: c.params}
 	apart.bytes.Store(MaxEntryBytes - maxResourceBytes)
-	pages, err := apart.readList(ctx, resourceList, true)
+	pages, err := apart.readList(ctx, mcpwire.ResourceList, true)
 	for _, page := range pages {
-		r.Items = append(r.Items, page.items(resourceList)...)
+		r.Items = append(r.Items, page.items(mcpwire.ResourceList)...)
 	}
 	if errors.Is(err, errTooLarge) {
 		err = fmt.Errorf("the list exceeds %d MiB", maxResourceBytes>>20)
 	}
 	if err != nil {
-		r.Problem = resourceList.method + ": " + err.Error()
+		r.Problem = mcpwire.ResourceList.Method + ": " + err.Error()
 	}
 	return r
 }

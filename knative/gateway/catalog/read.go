@@ -107,16 +107,16 @@ func (r reader) read(ctx context.Context, caller Caller) (*Entry, error) {
 
 // readLists reads the lists side by side, so that one's trouble neither delays nor spoils another.
 func (c *reading) readLists(ctx context.Context, entry *Entry) {
-	declared := func(l list) bool { return entry.Capabilities().Get(l.feature) != nil }
+	declared := func(l mcpwire.List) bool { return entry.Capabilities().Get(l.Feature) != nil }
 	pages, errs := make([][]Page, len(lists)), make([]error, len(lists))
 	// The declared ones go first, in case an unknown method makes the server hang.
 	for _, first := range []bool{true, false} {
 		var running sync.WaitGroup
-		if first && c.withResources && declared(resourceList) {
+		if first && c.withResources && declared(mcpwire.ResourceList) {
 			running.Go(func() { entry.resources = c.readResources(ctx) })
 		}
 		for n, l := range lists {
-			expected := declared(l) || !slices.ContainsFunc(lists, declared) && l.method == mcpwire.MethodListTools
+			expected := declared(l) || !slices.ContainsFunc(lists, declared) && l.Method == mcpwire.MethodListTools
 			if expected == first {
 				running.Go(func() { pages[n], errs[n] = c.readList(ctx, l, expected) })
 			}
@@ -125,18 +125,18 @@ func (c *reading) readLists(ctx context.Context, entry *Entry) {
 	}
 	var leftOut []string
 	for n, l := range lists {
-		entry.pagesRead[l.method] = pages[n]
+		entry.pagesRead[l.Method] = pages[n]
 		if errs[n] == nil {
-			entry.Lists[l.method] = pages[n]
+			entry.Lists[l.Method] = pages[n]
 		} else if declared(l) {
-			leftOut = append(leftOut, l.method+": "+errs[n].Error())
+			leftOut = append(leftOut, l.Method+": "+errs[n].Error())
 		}
 	}
 	entry.leftOut = strings.Join(leftOut, "; ")
 }
 
 // readList returns the pages that it has read, and why they must not be repeated in the server's place.
-func (c *reading) readList(ctx context.Context, l list, expected bool) (pages []Page, err error) {
+func (c *reading) readList(ctx context.Context, l mcpwire.List, expected bool) (pages []Page, err error) {
 	ctx, cancel := context.WithTimeout(ctx, listTimeout)
 	defer cancel()
 	silent := time.AfterFunc(undeclaredTimeout, cancel)
@@ -144,9 +144,9 @@ func (c *reading) readList(ctx context.Context, l list, expected bool) (pages []
 		silent.Stop()
 	}
 	for params := c.params; len(pages) < MaxPages; {
-		answer, failure := c.ask(ctx, l.method, params)
+		answer, failure := c.ask(ctx, l.Method, params)
 		if !expected && len(pages) == 0 && !silent.Stop() {
-			refusal := mcpwire.NewError(nil, mcpwire.CodeMethodNotFound, "the server has no "+l.feature)
+			refusal := mcpwire.NewError(nil, mcpwire.CodeMethodNotFound, "the server has no "+l.Feature)
 			return []Page{{Answer: Answer{Status: http.StatusOK, Error: refusal.Get("error")}}}, nil
 		}
 		if failure == nil {
@@ -170,7 +170,7 @@ func (c *reading) readList(ctx context.Context, l list, expected bool) (pages []
 }
 
 // check charges for an answer that is fit to follow the earlier pages.
-func (c *reading) check(l list, answer Answer, earlier []Page) error {
+func (c *reading) check(l mcpwire.List, answer Answer, earlier []Page) error {
 	result := mcpwire.AsObject(answer.Result)
 	var failure struct{ Code int }
 	_ = json.Unmarshal(answer.Error, &failure) // Anything else has no code.
@@ -182,7 +182,7 @@ func (c *reading) check(l list, answer Answer, earlier []Page) error {
 	case slices.ContainsFunc(earlier, func(p Page) bool { return bytes.Equal(p.Result, answer.Result) }):
 		return errEndless
 	}
-	return c.charge(answer.size() + itemOverhead*mcpwire.Count(result.Get(l.items)))
+	return c.charge(answer.size() + itemOverhead*mcpwire.Count(result.Get(l.Items)))
 }
 
 func (a Answer) size() int { return len(a.Result) + len(a.Error) }

@@ -31,15 +31,15 @@ func (e *Entry) summary() Summary {
 	}
 	for n, all := range s.items() {
 		*all = []json.RawMessage{}
-		for _, page := range e.pagesRead[lists[n].method] {
+		for _, page := range e.pagesRead[lists[n].Method] {
 			*all = append(*all, page.items(lists[n])...)
 		}
 	}
 	return s
 }
 
-func (p Page) items(l list) (items []json.RawMessage) {
-	_ = json.Unmarshal(mcpwire.AsObject(p.Result).Get(l.items), &items) // Anything else lists nothing.
+func (p Page) items(l mcpwire.List) (items []json.RawMessage) {
+	_ = json.Unmarshal(mcpwire.AsObject(p.Result).Get(l.Items), &items) // Anything else lists nothing.
 	return items
 }
 
@@ -52,7 +52,7 @@ func (s *Summary) items() []*[]json.RawMessage {
 func changedFeatures(a, b Summary) (features []string) {
 	for n, items := range a.items() {
 		if !same(items, b.items()[n]) {
-			features = append(features, lists[n].feature)
+			features = append(features, lists[n].Feature)
 		}
 	}
 	return features

@@ -11,8 +11,6 @@ import (
 	"github.com/agentarea/pilotlight/internal/mcpwire"
 	"github.com/agentarea/pilotlight/internal/telemetry"
 	"github.com/agentarea/pilotlight/knative/gateway/internal/call"
-	"github.com/agentarea/pilotlight/knative/gateway/internal/inflight"
-	"github.com/agentarea/pilotlight/knative/gateway/peers"
 	"github.com/agentarea/pilotlight/knative/internal/usage"
 	"github.com/agentarea/pilotlight/knative/spec"
 )
@@ -24,63 +22,33 @@ const (
 	strangerLinesPerSecond, strangerLinesAtOnce = 100, 1000
 )
 
-type metrics struct {
-	methods                 telemetry.Label
-	calls, asleep, refusals telemetry.Counter
-	callTime                telemetry.Durations
-}
-
-func newMetrics(t telemetry.Telemetry, inFlight *inflight.Tracker, bus *peers.Bus) metrics {
-	t.CounterFunc("pilotlight_gateway_peer_messages_dropped_total",
-		"Messages for other gateway replicas that were dropped, as too many or too large.",
-		func() float64 { return float64(bus.Dropped()) })
-	t.Gauge("pilotlight_calls_open", "Calls that wait or run.", nil, inFlight.Calls.Total)
-	t.Gauge("pilotlight_streams_open", "Clients' streams that only listen.", nil, inFlight.Streams.Total)
-	methods := telemetry.NewLabel("method", mcpwire.MethodInitialize, mcpwire.MethodDiscover, mcpwire.MethodPing,
-		mcpwire.MethodListen, mcpwire.MethodListTools, mcpwire.MethodCallTool, mcpwire.MethodListPrompts,
-		"prompts/get", mcpwire.MethodListResources, "resources/read", telemetry.Other)
-	outcomes := telemetry.NewLabel("outcome",
-		call.OK, call.ToolError, call.Failed, call.Refused, call.Cancelled, call.Broken, call.Forwarded)
-	return metrics{
-		methods: methods,
-		calls:   t.Counter("pilotlight_calls_total", "MCP requests that have ended.", methods, outcomes),
-		asleep: t.Counter("pilotlight_calls_asleep_total",
-			"MCP requests that were answered while their instance slept on.", methods),
-		refusals: t.Refusals(),
-		callTime: t.Durations("pilotlight_call_duration_seconds", "How long MCP requests took.",
-			telemetry.NewLabel("answered_by", "gateway", "server")),
-	}
-}
-
+// record logs, counts and traces each of the call's requests, once. It names no argument, header or session.
 func (r *reply) record() {
-	if r.outcome == "" && r.status != 0 && !r.events && r.status < http.StatusBadRequest {
-		r.outcome = call.Forwarded // A client may hang up as soon as it has a plain body.
-	}
-	r.proxy.record(r.ctx, r.call, r.began, r.status, r.outcome)
-}
-
-// record logs, counts and traces each of a call's requests, once. It names no argument, header or session.
-// outcome is that of the requests that have none of their own, or empty if the status and ctx tell it.
-func (p *Proxy) record(ctx context.Context, c *call.Call, began time.Time, status int, outcome string) {
-	switch {
-	case outcome != "":
-	case status >= http.StatusBadRequest:
-		outcome = call.Failed
-	case ctx.Err() != nil:
-		outcome = call.Cancelled
-	default:
-		outcome = call.Forwarded
-	}
+	c, outcome := r.call, r.sharedOutcome()
 	for _, request := range append(c.Requests, unanswerable(c)...) {
 		if request.Outcome == "" {
 			request.Outcome, request.Reason = outcome, c.Reason
 		}
-		p.recordRequest(ctx, c, request, time.Since(began), status)
+		r.proxy.recordRequest(r.ctx, c, request, time.Since(r.began), r.status)
 	}
 	if len(c.Requests) == 0 && c.Reason != "" {
-		p.logRefusal(c, "", status, outcome)
+		r.proxy.logRefusal(c, "", r.status, outcome)
 	}
 	c.Requests, c.Reason = nil, ""
+}
+
+// sharedOutcome returns the outcome of the requests that have none of their own.
+func (r *reply) sharedOutcome() string {
+	plainBody := r.status != 0 && !r.events
+	switch {
+	case r.outcome != "":
+		return r.outcome
+	case r.status >= http.StatusBadRequest:
+		return call.Failed
+	case r.ctx.Err() != nil && !plainBody: // A client may hang up as soon as it has a plain body.
+		return call.Cancelled
+	}
+	return call.Forwarded
 }
 
 // unanswerable returns what has gone to a server, and may have run there, although it is no JSON-RPC request:

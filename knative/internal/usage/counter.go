@@ -37,7 +37,7 @@ const (
 // since clients send them whether or not they use a server. A failed handshake stands for the call that it kept out.
 func IsCall(method string, status int) bool {
 	switch method {
-	case "tools/call", "prompts/get", "resources/read":
+	case mcpwire.MethodCallTool, mcpwire.MethodGetPrompt, mcpwire.MethodReadResource:
 		return true
 	case mcpwire.MethodInitialize:
 		return status >= http.StatusInternalServerError

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/agentarea/pilotlight/internal/access"
+	"github.com/agentarea/pilotlight/internal/budget"
 	"github.com/agentarea/pilotlight/internal/mcpwire"
 	"github.com/agentarea/pilotlight/knative/gateway/directory"
 )
@@ -118,6 +119,13 @@ func (c *Call) Pending() bool {
 
 // Defer is like defer, for what must last until the answer has been written.
 func (c *Call) Defer(release func()) { c.releases = append(c.releases, release) }
+
+// Charge counts n bytes against an account until the call is released, or returns budget.ErrFull.
+func (c *Call) Charge(account budget.Account, n int) error {
+	hold := account.Hold()
+	c.Defer(hold.Release)
+	return hold.Add(n)
+}
 
 // Release runs what has been deferred, the latest first.
 func (c *Call) Release() {

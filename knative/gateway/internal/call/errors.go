@@ -2,7 +2,10 @@ package call
 
 import (
 	"errors"
+	"net/http"
 	"time"
+
+	"github.com/agentarea/pilotlight/internal/mcpwire"
 )
 
 var (
@@ -41,4 +44,19 @@ func RefuseForNow(status int, message string, retryAfter time.Duration) *Refusal
 // RefuseInRPC returns a refusal in the form of a JSON-RPC error.
 func RefuseInRPC(status, code int, message string) *Refusal {
 	return &Refusal{Code: status, Message: message, RPCCode: code}
+}
+
+// RefuseMethod returns a 405. allow lists the HTTP methods that would be taken.
+func RefuseMethod(allow, message string) *Refusal {
+	return &Refusal{Code: http.StatusMethodNotAllowed, Message: message, Allow: allow}
+}
+
+// RefuseUnknownMethod returns the 405 for an HTTP method that MCP never uses.
+func RefuseUnknownMethod() *Refusal {
+	return RefuseMethod("GET, POST, DELETE", "use GET, POST or DELETE")
+}
+
+// RefuseOutsideSession returns the 405 for an HTTP method that needs a session.
+func RefuseOutsideSession() *Refusal {
+	return RefuseMethod("POST", "without "+mcpwire.SessionHeader+" only POST is allowed; send initialize first")
 }

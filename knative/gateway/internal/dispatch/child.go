@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"slices"
 
 	"github.com/agentarea/pilotlight/internal/mcpwire"
 	"github.com/agentarea/pilotlight/knative/gateway/internal/call"
@@ -25,7 +24,7 @@ func (d *Dispatcher) asChild(ctx context.Context, c *call.Call, parent *session.
 		}
 		return d.listen(ctx, c, s)
 	}
-	if !slices.ContainsFunc(c.Messages, func(m mcpwire.Message) bool { return !session.IsAside(m) }) {
+	if onlyFollowsUp(c) {
 		return d.followUpAsChild(ctx, c, parent)
 	}
 

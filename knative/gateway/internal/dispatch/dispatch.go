@@ -70,7 +70,7 @@ func (d *Dispatcher) Dispatch(ctx context.Context, c *call.Call) (*call.Answer, 
 	case post:
 		return d.work(ctx, c, "") // Some servers need no handshake. The others will say so.
 	}
-	return nil, wrongMethod("POST", "without "+mcpwire.SessionHeader+" only POST is allowed; send initialize first")
+	return nil, call.RefuseOutsideSession()
 }
 
 // mediated reports whether the gateway keeps an instance's sessions. A url instance
@@ -86,10 +86,6 @@ func sleeps(i *instance.Instance) bool {
 }
 
 func isAsleep(c *call.Call) bool { return c.Entry.Current().Phase.Asleep() }
-
-func wrongMethod(allow, message string) error {
-	return &call.Refusal{Code: http.StatusMethodNotAllowed, Message: message, Allow: allow}
-}
 
 // forward serves an instance that keeps its own sessions.
 func (d *Dispatcher) forward(ctx context.Context, c *call.Call) (*call.Answer, error) {
@@ -158,9 +154,7 @@ func (d *Dispatcher) catalogFor(ctx context.Context, c *call.Call, caller catalo
 // copyFor returns a recorded answer as the response to a request, and counts that copy against the workspace's budget.
 func (d *Dispatcher) copyFor(c *call.Call, request mcpwire.Message, recorded catalog.Answer) (json.RawMessage, error) {
 	if size := len(recorded.Result) + len(recorded.Error); size > mcpwire.SmallBodyBytes || c.Batch {
-		hold := d.InFlight.Answers.For(c.Entry.WorkspaceID).Hold()
-		c.Defer(hold.Release)
-		if err := hold.Add(size); err != nil {
+		if err := c.Charge(d.InFlight.Answers.For(c.Entry.WorkspaceID), size); err != nil {
 			return nil, err
 		}
 	}

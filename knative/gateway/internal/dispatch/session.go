@@ -39,14 +39,14 @@ func (d *Dispatcher) inSession(ctx context.Context, c *call.Call, id string) (*c
 		tellServer := isAwake(c) || s.Active() && c.Entry.Current().Phase.Routable()
 		return &call.Answer{Status: http.StatusOK}, s.End(ctx, d.Backends.Server(c), tellServer)
 	}
-	return nil, wrongMethod("GET, POST, DELETE", "use GET, POST or DELETE")
+	return nil, call.RefuseUnknownMethod()
 }
 
 // inDirectSession serves a session that began while the database was away.
 func (d *Dispatcher) inDirectSession(ctx context.Context, c *call.Call, serverSession string) (*call.Answer, error) {
 	switch {
 	case c.Method != http.MethodPost:
-		return nil, wrongMethod("POST", "this session takes only POST")
+		return nil, call.RefuseMethod("POST", "this session takes only POST")
 	case len(c.Messages) == 1 && c.Messages[0].Method == mcpwire.MethodInitialized:
 		return c.Reply(http.StatusAccepted), nil
 	}
@@ -59,7 +59,7 @@ func isAwake(c *call.Call) bool {
 }
 
 func (d *Dispatcher) post(ctx context.Context, c *call.Call, s *session.Session) (*call.Answer, error) {
-	if !slices.ContainsFunc(c.Messages, func(m mcpwire.Message) bool { return !session.IsAside(m) }) {
+	if onlyFollowsUp(c) {
 		return d.postFollowUp(ctx, c, s)
 	}
 	for _, request := range c.Requests {
@@ -101,6 +101,11 @@ func (d *Dispatcher) post(ctx context.Context, c *call.Call, s *session.Session)
 	return answer, nil
 }
 
+// onlyFollowsUp reports whether all of a call's messages are about earlier calls.
+func onlyFollowsUp(c *call.Call) bool {
+	return !slices.ContainsFunc(c.Messages, func(m mcpwire.Message) bool { return !session.IsAside(m) })
+}
+
 // postFollowUp serves messages about an earlier call, such as its cancellation. They wake nothing.
 func (d *Dispatcher) postFollowUp(ctx context.Context, c *call.Call, s *session.Session) (*call.Answer, error) {
 	response, err := s.SendAside(ctx, d.Backends.Server(c), c.Body, c.Messages, isAsleep(c))
@@ -115,7 +120,7 @@ func (d *Dispatcher) postFollowUp(ctx context.Context, c *call.Call, s *session.
 
 // answerInPlace answers a call without the server. It returns nil unless it can answer all of it.
 func (d *Dispatcher) answerInPlace(ctx context.Context, c *call.Call, s *session.Session) (*call.Answer, error) {
-	if !takesOwnAnswers(c) || c.Batch && s.Version > "2025-03-26" {
+	if !takesOwnAnswers(c) || c.Batch && s.Version > mcpwire.LastBatchVersion {
 		return nil, nil
 	}
 	// Unless the server knows the session, its next call begins with a handshake, which tells what was deferred.

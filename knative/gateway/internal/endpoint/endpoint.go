@@ -79,13 +79,13 @@ func (e *Endpoint) Admit(ctx context.Context, c *call.Call) (*Client, error) {
 	id, version := c.Header.Get(mcpwire.SessionHeader), c.Header.Get(mcpwire.VersionHeader)
 	switch {
 	case !slices.Contains([]string{http.MethodGet, http.MethodPost, http.MethodDelete}, c.Method):
-		return nil, wrongMethod("GET, POST, DELETE", "use GET, POST or DELETE")
+		return nil, call.RefuseUnknownMethod()
 	case c.Invalid != nil:
 		return nil, c.Invalid
 	case c.Is(mcpwire.MethodInitialize):
 		return client, nil
 	case id == "" && c.Method == http.MethodGet:
-		return nil, wrongMethod("POST", "without "+mcpwire.SessionHeader+" only POST is allowed; send initialize first")
+		return nil, call.RefuseOutsideSession()
 	case id == "":
 		// This is how an older server answers, so a client of a revision without sessions falls back to initialize.
 		return nil, call.RefuseInRPC(http.StatusBadRequest, mcpwire.CodeInvalidRequest,
@@ -98,14 +98,12 @@ func (e *Endpoint) Admit(ctx context.Context, c *call.Call) (*Client, error) {
 		message := mcpwire.VersionHeader + ": this session speaks " + client.session.Version
 		return nil, call.Refuse(http.StatusBadRequest, message)
 	}
-	if c.Batch && client.session.Version > lastBatchVersion {
+	if c.Batch && client.session.Version > mcpwire.LastBatchVersion {
 		return nil, call.RefuseInRPC(http.StatusBadRequest, mcpwire.CodeInvalidRequest,
-			"body: revisions after "+lastBatchVersion+" have no batches")
+			"body: revisions after "+mcpwire.LastBatchVersion+" have no batches")
 	}
 	return client, nil
 }
-
-const lastBatchVersion = "2025-03-26"
 
 // wantsSearch refuses any other query, since none reaches a server.
 func wantsSearch(rawQuery string) (bool, error) {
@@ -115,10 +113,6 @@ func wantsSearch(rawQuery string) (bool, error) {
 		return false, call.Refuse(http.StatusBadRequest, "query: the only options are tools=search and tools=all")
 	}
 	return tools == "search", nil
-}
-
-func wrongMethod(allow, message string) error {
-	return &call.Refusal{Code: http.StatusMethodNotAllowed, Message: message, Allow: allow}
 }
 
 func invalidParams(format string, args ...any) error {
@@ -155,9 +149,7 @@ func (cl *Client) answer(ctx context.Context, c *call.Call) (*call.Answer, error
 		return nil, err
 	}
 	if len(result) > mcpwire.SmallBodyBytes {
-		hold := cl.endpoint.InFlight.Answers.For(cl.workspace).Hold()
-		c.Defer(hold.Release)
-		if err := hold.Add(len(result)); err != nil {
+		if err := c.Charge(cl.endpoint.InFlight.Answers.For(cl.workspace), len(result)); err != nil {
 			return nil, err
 		}
 	}
@@ -186,7 +178,7 @@ func (cl *Client) result(ctx context.Context, request mcpwire.Message) (json.Raw
 		return cl.search(ctx, mcpwire.AsObject(request.Get("params", "arguments")))
 	}
 	for l := range lists {
-		if lists[l].method == request.Method {
+		if lists[l].Method == request.Method {
 			return cl.list(ctx, l, request)
 		}
 	}

@@ -12,7 +12,7 @@ import (
 // A replica's memory for indexes: in all, for one workspace, and about what an item takes beside its text.
 const maxIndexBytes, maxWorkspaceIndexBytes, itemOverhead = 64 << 20, 24 << 20, 192
 
-// The places of the lists.
+// The indexes of lists. A parameter named l is one of them.
 const (
 	tools = iota
 	prompts
@@ -20,12 +20,11 @@ const (
 	templates
 )
 
-// lists has each one's method, the member that holds its items, the member that names an item, and its capability.
-var lists = [...]struct{ method, items, key, feature string }{
-	tools:     {mcpwire.MethodListTools, "tools", "name", "tools"},
-	prompts:   {mcpwire.MethodListPrompts, "prompts", "name", "prompts"},
-	resources: {mcpwire.MethodListResources, "resources", "uri", "resources"},
-	templates: {mcpwire.MethodListTemplates, "resourceTemplates", "uriTemplate", "resources"},
+var lists = [...]mcpwire.List{
+	tools:     mcpwire.ToolList,
+	prompts:   mcpwire.PromptList,
+	resources: mcpwire.ResourceList,
+	templates: mcpwire.TemplateList,
 }
 
 // item is a tool, a prompt, a resource or a template.
@@ -79,7 +78,7 @@ func newIndex(prefix string, listing *catalog.Listing) *index {
 		seen := map[string]bool{}
 		for _, raw := range all {
 			object := conform(l, mcpwire.AsObject(raw))
-			name := object.Text(lists[l].key)
+			name := object.Text(lists[l].Key)
 			// A client may refuse a whole list for one such item.
 			if name == "" || seen[name] || !wellFormed(l, object) {
 				x.skipped++

@@ -55,14 +55,14 @@ func (cl *Client) list(ctx context.Context, l int, request mcpwire.Message) (jso
 		encoded, _ := json.Marshal(problems) // They are strings.
 		result = result.With(encoded, "_meta", problemsField)
 	}
-	return result.With(array(page), lists[l].items).JSON(), nil
+	return result.With(array(page), lists[l].Items).JSON(), nil
 }
 
 // encode gives a resource or a template the URI that leads back to its server.
 func (v *view) encode(l int, o *offer, it item) json.RawMessage {
 	if l == resources || l == templates {
 		if joined := v.joinURI(o.server, it.name); joined != it.name {
-			return mcpwire.AsObject(it.json).With(mcpwire.Quote(joined), lists[l].key).JSON()
+			return mcpwire.AsObject(it.json).With(mcpwire.Quote(joined), lists[l].Key).JSON()
 		}
 	}
 	return it.json

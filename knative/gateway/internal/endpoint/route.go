@@ -14,13 +14,8 @@ import (
 	"github.com/agentarea/pilotlight/knative/gateway/session"
 )
 
-const (
-	methodGetPrompt = "prompts/get"
-	methodRead      = "resources/read"
-	methodComplete  = "completion/complete"
-	// codeResourceNotFound is the specification's.
-	codeResourceNotFound = -32002
-)
+// codeResourceNotFound is the specification's error for an unknown URI.
+const codeResourceNotFound = -32002
 
 // Route is the way of one call to its instance, and of the answer back.
 type Route struct {
@@ -47,9 +42,7 @@ func (cl *Client) route(ctx context.Context, c *call.Call) (route *Route, err er
 	}
 	body := route.message.JSON()
 	if len(body) > mcpwire.SmallBodyBytes {
-		hold := cl.endpoint.InFlight.Bodies.For(cl.workspace).Hold()
-		c.Defer(hold.Release)
-		if err := hold.Add(len(body)); err != nil {
+		if err := c.Charge(cl.endpoint.InFlight.Bodies.For(cl.workspace), len(body)); err != nil {
 			return nil, err
 		}
 	}
@@ -84,11 +77,11 @@ func (cl *Client) routeMessage(ctx context.Context, m mcpwire.Message) (*Route, 
 	switch m.Method {
 	case mcpwire.MethodCallTool:
 		return cl.routeTool(ctx, m.Object)
-	case methodGetPrompt:
+	case mcpwire.MethodGetPrompt:
 		return cl.routeByName(ctx, m.Object, prompts, "name")
-	case methodRead, mcpwire.MethodSubscribe, mcpwire.MethodUnsubscribe:
+	case mcpwire.MethodReadResource, mcpwire.MethodSubscribe, mcpwire.MethodUnsubscribe:
 		return cl.routeByURI(ctx, m.Object, "uri")
-	case methodComplete:
+	case mcpwire.MethodComplete:
 		if m.Text("params", "ref", "type") == "ref/resource" {
 			return cl.routeByURI(ctx, m.Object, "ref", "uri")
 		}
@@ -168,7 +161,7 @@ func (cl *Client) routeByName(ctx context.Context, m mcpwire.Object, l int, path
 		}
 	}
 	return nil, invalidParams("unknown %s %q; names here are <server>__<name>, as %s gives them",
-		strings.TrimSuffix(lists[l].items, "s"), shorten(joined, 2*maxNameLength), lists[l].method)
+		strings.TrimSuffix(lists[l].Items, "s"), shorten(joined, 2*maxNameLength), lists[l].Method)
 }
 
 // trueName returns what the server calls the item that has this prefix and name at the endpoint, or "".

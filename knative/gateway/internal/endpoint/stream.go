@@ -170,7 +170,7 @@ func (v *view) digests() map[string]uint64 {
 				sum += maphash.String(hashSeed, o.ID)
 			}
 		}
-		digests[lists[l].feature] += sum
+		digests[lists[l].Feature] += sum
 	}
 	return digests
 }

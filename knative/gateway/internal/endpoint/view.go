@@ -149,7 +149,10 @@ func (v *view) withResources() []*offer {
 	if v.resourceOffers == nil {
 		v.resourceOffers = slices.DeleteFunc(append([]*offer{}, v.offers...), func(o *offer) bool {
 			may := func(method string) bool { return v.client.caller.MaySend(access.Viewer, o.rules, method) }
-			methods := []string{lists[resources].method, lists[templates].method, methodRead, mcpwire.MethodSubscribe}
+			methods := []string{
+				mcpwire.MethodListResources, mcpwire.MethodListTemplates,
+				mcpwire.MethodReadResource, mcpwire.MethodSubscribe,
+			}
 			return o.index == nil || !o.index.hasResources || !slices.ContainsFunc(methods, may)
 		})
 	}
@@ -165,7 +168,7 @@ func (v *view) items(l int) iter.Seq2[*offer, item] {
 			switch {
 			case l == tools && o.needsStart():
 				items = []item{startItem(o.server)}
-			case o.index != nil && (l == tools || caller.MaySend(access.Viewer, o.rules, lists[l].method)):
+			case o.index != nil && (l == tools || caller.MaySend(access.Viewer, o.rules, lists[l].Method)):
 				items = o.index.items[l]
 			}
 			filtered := l == tools && caller.HidesTools(o.rules)

@@ -14,21 +14,13 @@ var connecting = []string{
 	mcpwire.MethodCancelled, mcpwire.MethodProgress, mcpwire.MethodRootsChanged,
 }
 
-// lists has, for each method that lists, its capability and the member that holds its items.
-var lists = map[string]struct{ capability, items string }{
-	mcpwire.MethodListTools:     {"tools", "tools"},
-	mcpwire.MethodListPrompts:   {"prompts", "prompts"},
-	mcpwire.MethodListResources: {"resources", "resources"},
-	mcpwire.MethodListTemplates: {"resources", "resourceTemplates"},
-}
-
 // capabilityMethods has the capabilities that a caller is shown only if it may send one of their methods.
 var capabilityMethods = map[string][]string{
-	"prompts": {mcpwire.MethodListPrompts, "prompts/get"},
+	"prompts": {mcpwire.MethodListPrompts, mcpwire.MethodGetPrompt},
 	"resources": {
-		mcpwire.MethodListResources, mcpwire.MethodListTemplates, "resources/read", mcpwire.MethodSubscribe,
+		mcpwire.MethodListResources, mcpwire.MethodListTemplates, mcpwire.MethodReadResource, mcpwire.MethodSubscribe,
 	},
-	"completions": {"completion/complete"},
+	"completions": {mcpwire.MethodComplete},
 	"logging":     {mcpwire.MethodSetLevel},
 	"tasks":       {"tasks/get"},
 }
@@ -38,7 +30,7 @@ func onlyLooks(m mcpwire.Message) bool {
 	if m.Method == mcpwire.MethodListen {
 		return methodToAllow(m) == ""
 	}
-	_, isList := lists[m.Method]
+	_, isList := mcpwire.ListOf(m.Method)
 	return m.Kind == mcpwire.Response || isList || slices.Contains(connecting, m.Method)
 }
 

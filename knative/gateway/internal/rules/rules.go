@@ -108,8 +108,8 @@ func (v view) refuse(request mcpwire.Message, readOnly map[string]bool) (respons
 		return nil, ""
 	}
 	// A client that is shown a capability asks for its lists, and may give up at an error.
-	if l, isList := lists[request.Method]; isList && v.offers(l.capability) {
-		return emptyList(request, l.items), reasonMethod
+	if l, isList := mcpwire.ListOf(request.Method); isList && v.offers(l.Feature) {
+		return emptyList(request, l.Items), reasonMethod
 	}
 	return mcpwire.NewError(request.ID, mcpwire.CodeMethodNotFound, notAllowed(request)).JSON(), reasonMethod
 }

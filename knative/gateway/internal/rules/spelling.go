@@ -30,8 +30,7 @@ func RefuseAmbiguous(c *call.Call) error {
 func findAmbiguity(c *call.Call) error {
 	switch {
 	case c.Method != http.MethodPost && c.Method != http.MethodGet && c.Method != http.MethodDelete:
-		const message = "use GET, POST or DELETE"
-		return &call.Refusal{Code: http.StatusMethodNotAllowed, Message: message, Allow: "GET, POST, DELETE"}
+		return call.RefuseUnknownMethod()
 	case c.Method != http.MethodPost && len(c.Body) > 0:
 		return call.Refuse(http.StatusBadRequest, "body: only a POST may have one")
 	case c.Method != http.MethodPost:
