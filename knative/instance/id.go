@@ -1,7 +1,6 @@
 package instance
 
 import (
-	"cmp"
 	"crypto/sha256"
 
 	"github.com/google/uuid"
@@ -14,9 +13,4 @@ func MemberID(workspaceID, seed string) string {
 	// A workspace's id has no NUL.
 	text := "pilotlight instance\x00" + workspaceID + "\x00" + seed
 	return uuid.NewHash(sha256.New(), uuid.Nil, []byte(text), customVersion).String()
-}
-
-// OldestFirst orders instances as every list does.
-func OldestFirst(a, b *Instance) int {
-	return cmp.Or(a.CreatedAt.Compare(b.CreatedAt), cmp.Compare(a.ID, b.ID))
 }

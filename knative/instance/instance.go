@@ -103,3 +103,8 @@ func (i *Instance) BridgeToken() string { return i.Digest("bridge-token", nil) }
 
 // URLToken stands in for the gateway's secret in this instance's internal_url.
 func (i *Instance) URLToken() string { return i.Digest("url-token", i.TokenSalt) }
+
+// OldestFirst orders instances as every list does.
+func OldestFirst(a, b *Instance) int {
+	return cmp.Or(a.CreatedAt.Compare(b.CreatedAt), cmp.Compare(a.ID, b.ID))
+}

@@ -170,3 +170,6 @@ func (r *Resolver) Read(
 	}
 	return values, nil
 }
+
+// Forget drops what was read for an instance, so that the next Resolve reads afresh.
+func (r *Resolver) Forget(i *instance.Instance) { r.known.Remove(version{i.ID, i.Generation}) }

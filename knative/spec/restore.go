@@ -2,7 +2,6 @@ package spec
 
 import (
 	"maps"
-	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -77,13 +76,4 @@ func (b bindings) keepCredentials(plain, secret map[string]string) (changed []st
 	b.overlay(plain, secret)
 	slices.Sort(changed)
 	return changed
-}
-
-// Origin returns a remote server's scheme and host. The rest of its URL may hold a credential.
-func (s Spec) Origin() string {
-	u, err := url.Parse(s.URL)
-	if err != nil || u.Host == "" {
-		return ""
-	}
-	return u.Scheme + "://" + u.Host
 }

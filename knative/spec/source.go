@@ -1,5 +1,7 @@
 package spec
 
+import "net/url"
+
 // Source says where an instance's server comes from.
 type Source int
 
@@ -37,4 +39,13 @@ func (s Spec) Transport() Transport {
 		return OverStdio
 	}
 	return OverHTTP
+}
+
+// Origin returns a remote server's scheme and host. The rest of its URL may hold a credential.
+func (s Spec) Origin() string {
+	u, err := url.Parse(s.URL)
+	if err != nil || u.Host == "" {
+		return ""
+	}
+	return u.Scheme + "://" + u.Host
 }

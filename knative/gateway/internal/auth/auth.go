@@ -7,11 +7,7 @@ import (
 	"crypto/subtle"
 	"errors"
 	"fmt"
-	"net"
 	"net/http"
-	"net/url"
-	"slices"
-	"strings"
 
 	"github.com/agentarea/pilotlight/internal/access"
 	"github.com/agentarea/pilotlight/internal/access/login"
@@ -107,21 +103,4 @@ func (a *Authenticator) holderOf(ctx context.Context, name, token string) (acces
 		return access.Caller{}, err // The token may well be right.
 	}
 	return access.Caller{Kind: access.URLToken, ID: entry.ID}, nil
-}
-
-// CheckOrigin refuses a request from a web page whose origin is not among the allowed ones.
-// With none, it refuses only a page whose own name leads to the gateway, which is DNS rebinding.
-// Servers cannot check that, as they get another Host.
-func CheckOrigin(r *http.Request, allowed []string) error {
-	origin := r.Header.Get("Origin")
-	isOrigin := func(other string) bool { return strings.EqualFold(other, origin) }
-	if origin == "" || slices.ContainsFunc(allowed, isOrigin) {
-		return nil
-	}
-	page, err := url.Parse(origin)
-	ownName := err == nil && strings.EqualFold(page.Host, r.Host)
-	if len(allowed) > 0 || ownName && page.Hostname() != "localhost" && net.ParseIP(page.Hostname()) == nil {
-		return ErrOrigin
-	}
-	return nil
 }

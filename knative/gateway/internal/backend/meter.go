@@ -55,26 +55,3 @@ func (b *meteredBody) Close() error {
 	b.hold.Release()
 	return b.ReadCloser.Close()
 }
-
-// encodedEvents reads events that come whole, such as those of an HTTP+SSE server, as the bytes of a stream.
-type encodedEvents struct {
-	next    func() (mcpwire.Event, error)
-	hold    *budget.Hold
-	pending bytes.Buffer
-}
-
-func (e *encodedEvents) Read(p []byte) (int, error) {
-	if e.pending.Len() == 0 {
-		e.pending = bytes.Buffer{}
-		e.hold.Release()
-		event, err := e.next()
-		if err == nil && len(event.Data) > freeBytes {
-			err = e.hold.Add(len(event.Data))
-		}
-		if err != nil {
-			return 0, err
-		}
-		_ = mcpwire.WriteEvent(&e.pending, event) // A buffer takes everything.
-	}
-	return e.pending.Read(p)
-}
