@@ -6,7 +6,8 @@ import (
 	"github.com/agentarea/pilotlight/knative/lifecycle"
 )
 
-// serveKeys adds the routes. Its part must come first, so that no key adds to a workspace that is being deleted.
+// serveKeys adds the routes of keys. The part that it returns must be the first of a teardown,
+// so that no key can create anything in a workspace that is being deleted.
 func (m *manager) serveKeys(instances *lifecycle.Service) teardown.Part {
 	service := keys.Service{Log: m.log, Store: m.members.Keys, CheckUpgraded: instances.CheckUpgraded}
 	service.Register(m.router, m.settings.GatewaySecret)

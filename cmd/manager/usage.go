@@ -8,7 +8,8 @@ import (
 	"github.com/agentarea/pilotlight/knative/store"
 )
 
-// startUsage serves usage. A deleted workspace's stays until a purge, whose part must come after that of the instances.
+// startUsage serves GET /usage. A deleted workspace's usage is kept until a purge. That erases only the usage
+// of deleted instances, so in a teardown the returned part must come after the instances' part.
 func (m *manager) startUsage(ctx context.Context, instances *store.Store) teardown.Part {
 	service := usage.Service{Log: m.log, Instances: instances, Sandboxes: m.sandboxes}
 	service.Register(m.router, m.settings.GatewaySecret)

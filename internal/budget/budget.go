@@ -52,7 +52,7 @@ func (b *Budget) Used() int {
 	return b.used
 }
 
-// tryTake passes the key's line: whoever calls it cannot wait, and may hold what the line waits for.
+// tryTake goes ahead of the key's waiters, since its caller cannot wait, and may hold the bytes that they wait for.
 func (b *Budget) tryTake(key string, n int) error {
 	if b == nil {
 		return nil

@@ -28,7 +28,7 @@ type auditEntry struct {
 	refused bool
 }
 
-// entryOf returns an entry that nobody logs if the router has no Guard.
+// entryOf returns a request's entry. If the router has no Guard, that is an empty one which is never logged.
 func entryOf(c *gin.Context) *auditEntry {
 	if entry, guarded := c.Get(auditKey{}); guarded {
 		return entry.(*auditEntry)

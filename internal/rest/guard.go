@@ -40,7 +40,8 @@ func (g Guard) Handle(c *gin.Context) {
 	request := c.Request
 	defer func() {
 		g.audit(c, entry)
-		c.Request = request // The member's context has ended, which would pass for hanging up.
+		// The member's context has ended, and outer middleware would take that for a client that hung up.
+		c.Request = request
 	}()
 
 	keys.AdoptE2BHeader(request)

@@ -83,7 +83,8 @@ func (a *API) authorize(c *gin.Context, i *instance.Instance) error {
 	return err
 }
 
-// createBody reads the body of a create request. In a member's, the server writes the names that select anything.
+// createBody reads the body of a create request. For a member it sets instance_id, service_name and workspace_id
+// itself, since those select secrets, volumes and containers that could be another workspace's.
 func (a *API) createBody(c *gin.Context) ([]byte, error) {
 	body, err := rest.Body(c, spec.MaxBodyBytes)
 	if err != nil || !rest.Caller(c).IsMember() {
@@ -93,7 +94,7 @@ func (a *API) createBody(c *gin.Context) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Written over, a malformed name would pass for an absent one.
+	// These two are about to be overwritten, so a malformed value must be refused now.
 	malformed := slices.DeleteFunc(draft.Problems, func(p spec.Problem) bool {
 		return p.Field != "workspace_id" && p.Field != "instance_id"
 	})

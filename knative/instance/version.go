@@ -29,7 +29,8 @@ type Version struct {
 	// Image is the digest that the spec's tag stands for in this version. While it is
 	// empty, the reconciler resolves the tag for each generation.
 	Image string `json:"image,omitempty"`
-	// Tag is the spec's image for which Image holds. An older manager changes a spec and leaves both behind.
+	// Tag is the spec's image that Image was resolved from. An older manager can change the spec without
+	// changing these two, so Image counts only while Tag is the spec's.
 	Tag string `json:"tag,omitempty"`
 	// Restores is the number of the version that a rollback brought back.
 	Restores int `json:"restores,omitempty"`

@@ -122,7 +122,7 @@ func (s *Service) checkProposal(ctx context.Context, have, next *instance.Instan
 	if err := s.CheckUpgraded(ctx); err != nil {
 		return err
 	}
-	// If their store is away, the trial finds out.
+	// Only a secret that cannot be used is refused here. If the secrets' store is away, the trial reports that.
 	_, err := s.Secrets.Read(ctx, next.ID, next.WorkspaceID, next.Spec.Secrets())
 	if errors.Is(err, secrets.ErrUnusable) {
 		return spec.Problems{{Field: "secrets", Message: instance.OneLine(err.Error())}}
@@ -133,7 +133,8 @@ func (s *Service) checkProposal(ctx context.Context, have, next *instance.Instan
 	return s.checkVolume(ctx, next)
 }
 
-// needsTrial reports whether there is a workload to protect, and another by which to judge next.
+// needsTrial reports whether next must start beside have before it replaces it. That takes two workloads:
+// one that has served, and a new one that can be seen to start.
 // Fixes to an instance that does not start apply at once, so that they add up.
 func needsTrial(ctx context.Context, record store.Record, have, next *instance.Instance) (bool, error) {
 	phase := have.Current().Phase

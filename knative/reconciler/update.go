@@ -29,7 +29,7 @@ func (c *Controller) reconcileUpdate(ctx context.Context, i *instance.Instance, 
 		return c.observeDuringTrial(ctx, i, candidate.Status, c.view(candidate, applied, nil))
 	}
 	if errors.Is(obstacle, store.ErrFull) {
-		applied.refusal, obstacle = obstacle.Error(), nil // Someone waits for the verdict.
+		applied.refusal, obstacle = obstacle.Error(), nil // The update fails at once, since its caller is waiting.
 	}
 	view := c.view(candidate, applied, obstacle)
 	trial := observe.Next(applied.status, view)

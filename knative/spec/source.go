@@ -21,7 +21,7 @@ const (
 	OverStdio           // behind the bridge, which serves it over HTTP
 )
 
-// Source and Transport are the two things that Type, the wire's word, says at once.
+// Source reports where the server comes from. The API's Type says both that and the Transport.
 func (s Spec) Source() Source {
 	switch s.Type {
 	case Command:

@@ -111,7 +111,8 @@ func (r Record) replace(ctx context.Context, have, want *instance.Instance) erro
 	next.Name, next.ServiceName, next.Spec = want.Name, want.ServiceName, want.Spec
 	next.RowDigest = cmp.Or(want.RowDigest, have.RowDigest)
 	next.Stopped = false
-	// A start passes the record itself. A create does not, and resolves the tag afresh.
+	// A start passes the stored record, which has a version, and keeps its image.
+	// A repeated create of a stopped instance passes a new one, and resolves the tag afresh.
 	if have.Stopped && want.Version.Number == 0 && want.RowDigest == "" && have.Version.Image != "" {
 		next.Refreshes++
 	}

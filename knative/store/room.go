@@ -11,7 +11,7 @@ import (
 	"github.com/agentarea/pilotlight/knative/internal/fair"
 )
 
-// fromHolders is the instances that count against MAX_CONTAINERS. The array makes it read no others.
+// fromHolders selects the instances that count against MAX_CONTAINERS. With ARRAY, Postgres reads only their rows.
 // One that is marked as hibernated has handed its place on, though its pod may be there for another moment.
 const fromHolders = `
 	FROM pilotlight.instances i
@@ -22,7 +22,7 @@ const fromHolders = `
 			UNION SELECT id FROM pilotlight.pod_reservations WHERE expires_at > now()))
 		AND NOT deleted AND NOT stopped AND (hibernated_at IS NULL OR r.id IS NOT NULL)`
 
-// room is the places for pods, as one instance finds them.
+// room is a count of the places for pods under the limits, made for one instance that needs a place.
 type room struct {
 	// Placed says that it has a pod or a granted reservation. It keeps that, even if a limit has been lowered since.
 	Placed bool

@@ -17,8 +17,8 @@ import (
 )
 
 const (
-	// patience is how late a policy may take hold and still count as enforced.
-	patience = 10 * time.Second
+	// enforcementTimeout is how late a policy may take hold and still count as enforced.
+	enforcementTimeout = 10 * time.Second
 	// steady is how many samples in a row must show the policies holding.
 	steady = 3
 )
@@ -79,12 +79,12 @@ func target(ctx context.Context) error {
 }
 
 func subject(ctx context.Context, targetIP string) Report {
-	report := observe(patience, func() (s Sample) {
+	report := observe(enforcementTimeout, func() (s Sample) {
 		var dials sync.WaitGroup
 		for port, result := range map[int]*bool{
 			isolation.CanaryOpenPort: &s.Control, isolation.CanaryNoEgressPort: &s.Egress, isolation.CanaryNoIngressPort: &s.Ingress,
 		} {
-			dials.Go(func() { *result = connects(ctx, net.JoinHostPort(targetIP, strconv.Itoa(port)), silence) })
+			dials.Go(func() { *result = connects(ctx, net.JoinHostPort(targetIP, strconv.Itoa(port)), blockedTimeout) })
 		}
 		dials.Wait()
 		return s
@@ -97,7 +97,7 @@ func subject(ctx context.Context, targetIP string) Report {
 
 func observe(limit time.Duration, sample func() Sample) (r Report) {
 	start := time.Now()
-	for streak := 0; time.Since(start) < limit; time.Sleep(pause) {
+	for streak := 0; time.Since(start) < limit; time.Sleep(pollInterval) {
 		r.Last = sample()
 		if r.Last.Egress || r.Last.Ingress {
 			r.Window = time.Since(start)

@@ -29,14 +29,14 @@ func gate(ctx context.Context, closed string, window time.Duration) error {
 	return awaitClosed(ctx, closed, window, func() (blocked bool) {
 		// The name must resolve, or a network that is not up yet would pass for a closed one.
 		addresses, err := net.DefaultResolver.LookupHost(ctx, host)
-		return err == nil && !connects(ctx, net.JoinHostPort(addresses[0], port), silence)
+		return err == nil && !connects(ctx, net.JoinHostPort(addresses[0], port), blockedTimeout)
 	})
 }
 
 // awaitClosed waits out the window as well, since a Service that is down is silent too.
 func awaitClosed(ctx context.Context, closed string, window time.Duration, blocked func() bool) error {
 	start := time.Now()
-	for streak := 0; ctx.Err() == nil && time.Since(start) < gateTimeout; time.Sleep(pause) {
+	for streak := 0; ctx.Err() == nil && time.Since(start) < gateTimeout; time.Sleep(pollInterval) {
 		if streak++; !blocked() {
 			streak = 0
 		}

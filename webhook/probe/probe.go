@@ -18,9 +18,9 @@ import (
 )
 
 const (
-	// silence is how long a connection must go unanswered to count as blocked.
-	silence = 300 * time.Millisecond
-	pause   = 50 * time.Millisecond
+	// blockedTimeout is how long a connection must go unanswered to count as blocked.
+	blockedTimeout = 300 * time.Millisecond
+	pollInterval   = 50 * time.Millisecond
 )
 
 // Main runs the program that args name.

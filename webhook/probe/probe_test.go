@@ -14,13 +14,13 @@ func TestTheSubjectTellsEnforcedFromLateIgnoredAndUnreachable(t *testing.T) {
 	}{
 		"enforced":      {held, held, Report{Held: true, Last: held}},
 		"slow to route": {Sample{}, held, Report{Held: true, Last: held}},
-		"late":          {open, held, Report{Held: true, Last: held, Window: time.Second - pause}},
-		"ignored":       {open, open, Report{Last: open, Window: patience - pause}},
+		"late":          {open, held, Report{Held: true, Last: held, Window: time.Second - pollInterval}},
+		"ignored":       {open, open, Report{Last: open, Window: enforcementTimeout - pollInterval}},
 		"unreachable":   {Sample{}, Sample{}, Report{}},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			start := time.Now()
-			got := observe(patience, func() Sample {
+			got := observe(enforcementTimeout, func() Sample {
 				if time.Since(start) < time.Second {
 					return c.firstSecond
 				}
@@ -35,7 +35,7 @@ func TestTheSubjectTellsEnforcedFromLateIgnoredAndUnreachable(t *testing.T) {
 
 func TestTheGateWaitsForBothTheBlockAndTheWindow(t *testing.T) {
 	for name, c := range map[string]struct{ blockedAfter, window, want time.Duration }{
-		"later than measured":  {5 * time.Second, time.Second, 5*time.Second + pause},
+		"later than measured":  {5 * time.Second, time.Second, 5*time.Second + pollInterval},
 		"sooner than measured": {0, time.Second, time.Second},
 		"never":                {time.Hour, time.Second, gateTimeout},
 	} {

@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	// attemptTimeout is longer than silence, since an outside address may be far away.
+	// attemptTimeout is longer than blockedTimeout, since an outside address may be far away.
 	attemptTimeout = time.Second
 	// maxAddresses bounds those of one host, so that a report fits in a termination message.
 	maxAddresses = 4
@@ -119,11 +119,12 @@ func (p Plan) attempts(service, outside, interfaces []netip.AddrPort) []Attempt 
 	return all
 }
 
-// surprises repeats the attempts until all go as they should, twice in a row, or patience ends.
+// surprises repeats the attempts until all go as they should, twice in a row, or enforcementTimeout ends.
 func surprises(attempts []Attempt, succeeds func(Attempt) bool) (wrong []Attempt) {
 	// One success is enough for what should be open, since a busy node loses some.
 	proved := map[Attempt]bool{}
-	for start, streak := time.Now(), 0; streak < 2 && time.Since(start) < patience; time.Sleep(pause) {
+	deadline := time.Now().Add(enforcementTimeout)
+	for streak := 0; streak < 2 && time.Now().Before(deadline); time.Sleep(pollInterval) {
 		succeeded := make([]bool, len(attempts))
 		var tries sync.WaitGroup
 		for n, a := range attempts {
@@ -137,10 +138,10 @@ func surprises(attempts []Attempt, succeeds func(Attempt) bool) (wrong []Attempt
 				wrong = append(wrong, a)
 			}
 		}
-		if len(wrong) > 0 {
+		leaks := len(wrong) > 0
+		if leaks {
 			clear(proved) // The policies may not hold yet, so earlier successes say nothing of them.
 		}
-		leaks := len(wrong) > 0
 		for n, a := range attempts {
 			if a.ShouldSucceed() && !succeeded[n] && !proved[a] {
 				wrong = append(wrong, a)
@@ -165,9 +166,9 @@ func succeeds(ctx context.Context, a Attempt) bool {
 	return err == nil
 }
 
-// retry returns the first addresses that find gives within patience.
+// retry returns the first addresses that find gives within enforcementTimeout.
 func retry(ctx context.Context, address string, find func(context.Context, string) []netip.AddrPort) []netip.AddrPort {
-	for start := time.Now(); address != "" && time.Since(start) < patience; time.Sleep(pause) {
+	for start := time.Now(); address != "" && time.Since(start) < enforcementTimeout; time.Sleep(pollInterval) {
 		ctx, cancel := context.WithTimeout(ctx, attemptTimeout)
 		found := find(ctx, address)
 		cancel()

@@ -54,7 +54,8 @@ type Verifier struct {
 	watched map[string]watch
 }
 
-// keyCopy is a key's caller, and also that caller's Valid. So a request keeps it alive after the cache has let it go.
+// keyCopy is what a replica remembers of a key. It is also the context in its caller's Valid, so a request that is
+// still running keeps it from the garbage collector. The key is then polled even after the cache has evicted it.
 type keyCopy struct {
 	context.Context
 	caller access.Caller

@@ -51,7 +51,7 @@ type keySet struct {
 
 // refresh is one attempt to get the keys.
 type refresh struct {
-	// wanted, which has room for one, makes it begin early.
+	// A send on wanted, which has a buffer of one, makes the attempt begin early.
 	wanted chan struct{}
 	begun  bool
 	// failed may be read once done is closed.

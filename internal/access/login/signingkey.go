@@ -53,7 +53,7 @@ func (k *signingKey) equals(other *signingKey) bool {
 
 func (k *signingKey) isWithdrawn() bool { return k.published.Err() != nil }
 
-// isNamedBy reports whether a signature claims to be the key's. One that names no key claims to be any's.
+// isNamedBy reports whether a signature's key id is this key's. A signature with no key id matches every key.
 func (k *signingKey) isNamedBy(signed *jose.JSONWebSignature) bool {
 	id := signed.Signatures[0].Header.KeyID
 	return id == "" || id == k.public.KeyID

@@ -9,7 +9,8 @@ import (
 	"github.com/agentarea/pilotlight/knative/instance"
 )
 
-// Kind is a client of a workspace's endpoint, whose headers reach no server. It is the same for every instance.
+// Kind groups the clients of a workspace's endpoint that tell a server the same in their handshake, and so can share
+// a listing. A client's headers reach no server there, so its kind is the same for every instance.
 type Kind struct {
 	caller          Caller
 	name, commonKey string

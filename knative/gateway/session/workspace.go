@@ -135,7 +135,7 @@ func (s *Session) takeLevelOwed() bool {
 
 // Level returns the log level that the client has set, or "".
 func (s *Session) Level() (level string) {
-	_ = json.Unmarshal([]byte(s.snapshot().Level), &level) // None is no JSON.
+	_ = json.Unmarshal([]byte(s.snapshot().Level), &level) // It fails only if no level is set.
 	return level
 }
 
@@ -187,7 +187,7 @@ func (s *Session) marked(m mcpwire.Message) []byte {
 	return m.JSON()
 }
 
-// speaking has a child's requests name its server's revision, which need not be the client's.
+// speaking makes a child's requests carry the protocol version that its server chose, which may not be the client's.
 func (s *Session) speaking(server upstream.Server, conn *upstream.Conn) upstream.Server {
 	if s.isChild() {
 		server.Header = maps.Clone(server.Header)

@@ -20,7 +20,7 @@ import (
 // maxListed is more than one workspace can have.
 const maxListed = 10_000
 
-// Service is the routes.
+// Service holds the handlers.
 type Service struct {
 	Log   *slog.Logger
 	Store *keys.Store

@@ -24,7 +24,7 @@ const (
 	maxYears          = 100
 )
 
-// nameSyntax is too short for a key's value, which people put in the place of its name.
+// nameSyntax allows no name as long as a key's value, so a value that is given as a name by mistake is refused.
 var nameSyntax = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._@-]{0,62}$`)
 
 // request is the body of POST /keys. What is left out, or null, stays nil.

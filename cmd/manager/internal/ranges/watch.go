@@ -33,7 +33,8 @@ type Finder struct {
 
 // Watch returns a finder that is kept fresh until ctx ends.
 func Watch(ctx context.Context, kube kubernetes.Interface, testInternet bool) (*Finder, error) {
-	clusterWide := informers.NewSharedInformerFactoryWithOptions(kube, republishInterval, informers.WithTransform(trimNode))
+	trimmed := informers.WithTransform(trimNode)
+	clusterWide := informers.NewSharedInformerFactoryWithOptions(kube, republishInterval, trimmed)
 	named := watch.Named(kube, metav1.NamespaceDefault, "kubernetes")
 	f := &Finder{
 		services: clusterWide.Networking().V1().ServiceCIDRs(), nodes: clusterWide.Core().V1().Nodes(),
@@ -68,8 +69,11 @@ func (f *Finder) Cluster() netguard.Cluster {
 	return o.network(f.testInternet)
 }
 
-// Run calls publish now and whenever the network changes, until ctx ends. Every manager does, so the last word is current.
-func (f *Finder) Run(ctx context.Context, log *slog.Logger, publish func(context.Context, netguard.Cluster) error) error {
+// Run calls publish now and whenever the network changes, until ctx ends.
+// It needs no leader: every manager publishes after a change, so the last write is up to date.
+func (f *Finder) Run(
+	ctx context.Context, log *slog.Logger, publish func(context.Context, netguard.Cluster) error,
+) error {
 	var (
 		published   netguard.Cluster
 		publishedAt time.Time

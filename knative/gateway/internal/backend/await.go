@@ -27,7 +27,8 @@ func (b *Backends) Await(ctx context.Context, entry *directory.Entry) (*director
 	return b.await(ctx, entry, nil, false)
 }
 
-// await also waits for a backend's probe, if it is given one. Then mayRestore says whether to end a hibernation.
+// await is Await that also waits until via, unless that is nil, can reach the instance.
+// In that case a hibernated instance is restored if mayRestore is set, and refused if not.
 func (b *Backends) await(
 	ctx context.Context, first *directory.Entry, via backend, mayRestore bool,
 ) (*directory.Entry, error) {

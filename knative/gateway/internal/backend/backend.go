@@ -108,7 +108,8 @@ func (b *Backends) Forward(ctx context.Context, c *call.Call) (*call.Answer, err
 	via := b.link(c)
 	via.clientsSession, via.clientsStream = true, c.Listens()
 	if via.clientsStream && c.Header.Get(mcpwire.SessionHeader) != "" {
-		via.admitted = false // That session has ended with its pod. Reopening its stream must not take another's.
+		// If the instance is hibernated, that session ended with its pod. Reopening its stream must not restore it.
+		via.admitted = false
 	}
 	response, err := via.RoundTrip(out.WithContext(ctx))
 	if err != nil {

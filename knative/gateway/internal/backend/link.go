@@ -17,7 +17,7 @@ import (
 	"github.com/agentarea/pilotlight/knative/spec"
 )
 
-// maxAttempts bounds those at one request, against a route that comes and goes.
+// maxAttempts bounds how often one request is sent, in case its route keeps appearing and vanishing.
 const maxAttempts = 5
 
 // Server reaches a call's instance as its caller. It may outlive the call.
@@ -138,7 +138,8 @@ func (l link) attempt(out *http.Request) (*http.Response, error) {
 	return response, err
 }
 
-// onReplaced counts a hold as a replacement, since the update waits for an HTTP+SSE conversation to end.
+// onReplaced calls f when other Revisions take over. It also does so when calls are held for a volume's handover,
+// since that update would otherwise wait for an HTTP+SSE conversation that never ends.
 func (l link) onReplaced(ctx context.Context, f func()) {
 	same := func(before, after *directory.Entry) bool {
 		return sameRevisions(before, after) && after.Status.HeldSince.IsZero()

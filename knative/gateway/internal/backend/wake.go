@@ -26,7 +26,7 @@ func newWakes(t telemetry.Telemetry) *wakes {
 		telemetry.NewLabel("outcome", call.OK, call.Failed, call.Cancelled))}
 }
 
-// wake is the first request that leaves for a sleeping instance. It is nil for any other.
+// wake times the first request that leaves for a sleeping instance. Any other request has a nil wake.
 type wake struct {
 	wakes *wakes
 	entry *directory.Entry

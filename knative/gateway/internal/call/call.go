@@ -16,7 +16,8 @@ import (
 // Call is a client's HTTP request, parsed. Only the request's goroutine uses it.
 type Call struct {
 	Caller access.Caller
-	// Entry is nil for what no instance is asked. Workspace may then say where the caller sent it.
+	// Entry is the instance that is called. It is nil if there is none, as when a workspace's endpoint answers
+	// by itself. Workspace may then say where the call was sent.
 	Entry     *directory.Entry
 	Workspace string
 

@@ -80,7 +80,7 @@ func mediated(i *instance.Instance) bool {
 	return !i.Spec.Passthrough && (i.Spec.Source() != spec.FromRemote || strings.HasSuffix(path, "/sse"))
 }
 
-// sleeps reports whether the gateway answers in an instance's place.
+// sleeps reports whether an instance scales to zero while the gateway answers handshakes and lists for it.
 func sleeps(i *instance.Instance) bool {
 	return i.Mode == spec.Serverless && i.Spec.Source() != spec.FromRemote && !i.Spec.Passthrough
 }
@@ -110,7 +110,7 @@ func (d *Dispatcher) work(ctx context.Context, c *call.Call, serverSession strin
 	return d.send(ctx, c, serverSession)
 }
 
-// send is work for a call that must not delay sleep, such as a list.
+// send is like work, but does not follow the server's streams. It is for a call that must not delay sleep, as a list.
 func (d *Dispatcher) send(ctx context.Context, c *call.Call, serverSession string) (*call.Answer, error) {
 	if err := d.Backends.Admit(ctx, c); err != nil {
 		return nil, err

@@ -79,7 +79,8 @@ func (d *Dispatcher) answerInitialize(c *call.Call, sessionID string, result jso
 	return answer, nil
 }
 
-// takesOwnAnswers reports whether any server would accept a call's headers. If not, it is for the server to judge.
+// takesOwnAnswers reports whether the gateway may answer a call itself, which it does only if every server would
+// accept the call's headers. Any other call goes to the server, which may refuse it.
 func takesOwnAnswers(c *call.Call) bool {
 	version := c.Header.Get(mcpwire.VersionHeader)
 	knownVersion := version == "" || mcpwire.HasSessions(version) || c.Is(mcpwire.MethodInitialize)

@@ -78,7 +78,8 @@ func (d *Dispatcher) resume(ctx context.Context, c *call.Call, s *session.Sessio
 // subscribe holds a subscriptions/listen request in the server's place.
 func (d *Dispatcher) subscribe(ctx context.Context, c *call.Call, caller catalog.Caller, grant stateless.Grant,
 ) (*call.Answer, error) {
-	c.Release() // Reading the catalog may have made the instance busy. An open stream is not work, so it does not.
+	// Reading the catalog may have marked the instance as busy. An open stream is not work, so that mark ends here.
+	c.Release()
 	if err := d.InFlight.Streams.Add(c); err != nil {
 		return nil, err
 	}

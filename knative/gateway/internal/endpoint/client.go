@@ -146,7 +146,7 @@ func (cl *Client) result(ctx context.Context, request mcpwire.Message) (json.Raw
 		"a workspace's endpoint cannot tell which server this method is for; send it to the instance's own address")
 }
 
-// count has the endpoint's own work counted like that of one more instance in the workspace.
+// count holds what the endpoint answers itself to the limits, as if it were one more instance of the workspace.
 func (cl *Client) count(counter *inflight.Counter, c *call.Call) error {
 	own := &instance.Instance{ID: "endpoint of " + cl.workspace, WorkspaceID: cl.workspace}
 	counted := &call.Call{Entry: &directory.Entry{Instance: own}}

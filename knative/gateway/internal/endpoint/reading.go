@@ -37,7 +37,7 @@ type reading struct {
 	began time.Time
 	// earlierProblem is why the reading before it failed. Nobody waits for such a server again.
 	earlierProblem string
-	// epoch is that of the session whose own lists are read. Without one, the reading is not used again.
+	// epoch is the session's ListEpoch when its own lists were read. While it is 0, the reading is never reused.
 	epoch atomic.Uint64
 
 	done chan struct{}

@@ -134,7 +134,7 @@ func (cl *Client) routeTool(ctx context.Context, m mcpwire.Object) (*Route, erro
 	if err != nil || route.message.Text("params", "name") != startTool {
 		return route, err
 	}
-	// Unless the server has such a tool itself, a list is what starts it.
+	// Unless the server has a tool of that name itself, the call becomes a tools/list, which starts the server.
 	if o := cl.offers(ctx, []*server{route.server}, recorded)[0]; o.trueName(tools, o.prefix, startTool) == "" {
 		route.starts = cl.caller.MayCall(o.rules, access.Tool{Name: startTool})
 	}

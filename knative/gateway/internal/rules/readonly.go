@@ -29,7 +29,8 @@ const (
 	sightingOverhead                            = 512
 )
 
-// sighting is a tool in one list. A server may list otherwise for each caller and each session.
+// sighting is the key under which a tool is remembered as read-only.
+// It has the caller and the session, since a server may give each a different list.
 type sighting struct {
 	instance, revision string
 	generation         int64
