@@ -21,7 +21,7 @@ func uploads(w http.ResponseWriter, r *http.Request) {
 	switch r.URL.Path {
 	case "/late":
 		time.Sleep(time.Hour)
-	case "/hurried":
+	case "/deadline":
 		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(5 * time.Second))
 	case "/stream":
 		AllowPauses(r.Context())
@@ -102,7 +102,7 @@ func TestABodyMustKeepComingAndNoRefusalWaitsForOne(t *testing.T) {
 		"a fast start, then nothing":  {upload{"/read", 2 << 20, 1 << 20, 1}, 408, 61 * time.Second},
 		"2 KiB a second for long":     {upload{"/read", 600 << 11, 1 << 11, 600}, 200, 10 * time.Minute},
 		"a handler that reads late":   {upload{"/late", 1 << 20, 1 << 20, 1}, 200, time.Hour},
-		"a handler's own deadline":    {upload{"/hurried", 600 << 11, 1 << 11, 600}, 408, 5 * time.Second},
+		"a handler's own deadline":    {upload{"/deadline", 600 << 11, 1 << 11, 600}, 408, 5 * time.Second},
 		"refused, at a byte a second": {upload{"/refuse", 1000, 1, 1000}, 401, 0},
 		"refused, and large":          {upload{"/refuse", 1 << 30, 1, 1000}, 401, 0},
 	}

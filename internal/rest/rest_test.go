@@ -26,7 +26,7 @@ const bodyLimit = 1 << 20
 func readWhole(c *gin.Context) {
 	_, err := Body(c, bodyLimit)
 	if refusal, ok := errors.AsType[*Error](err); ok {
-		Fail(c, refusal.Code, refusal.Slug, refusal.Message)
+		refusal.Send(c)
 	}
 }
 

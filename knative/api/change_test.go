@@ -222,22 +222,13 @@ func TestAMistakeIsRefusedByNameAndRecordsNothing(t *testing.T) {
 func TestWhatAnOlderReplicaWouldIgnoreWaitsUntilItIsGone(t *testing.T) {
 	for _, component := range []string{"manager", "gateway"} {
 		w := newWorld(t)
-		pods := w.Kube.CoreV1().Pods("system")
-		for _, release := range []string{"old", "new"} {
-			_, err := pods.Create(t.Context(), &corev1.Pod{
-				ObjectMeta: metav1.ObjectMeta{Name: release, Labels: map[string]string{
-					"app.kubernetes.io/name": "pilotlight", "app.kubernetes.io/component": component,
-				}},
-				Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: component, Image: release}}},
-			}, metav1.CreateOptions{})
-			must(t, err)
-		}
+		finishUpgrade := w.beginUpgrade(component)
 		w.contains(w.send(patchNow, `{"port": 1}`, http.StatusServiceUnavailable), "upgrade_in_progress")
 		w.send("PUT /instances/a", `{"volume": "/data"}`, http.StatusServiceUnavailable)
 		w.create(`"image": "REPO:1", "stdio": true`, http.StatusServiceUnavailable)
 		w.create(`"image": "REPO:2"`, http.StatusCreated)
 
-		must(t, pods.Delete(t.Context(), "old", metav1.DeleteOptions{}))
+		finishUpgrade()
 		w.create(`"image": "REPO:1", "stdio": true`, http.StatusCreated)
 	}
 }

@@ -17,8 +17,6 @@ import (
 	"github.com/agentarea/pilotlight/test/pgtest"
 )
 
-func TestMain(m *testing.M) { pgtest.Main(m) }
-
 // serve returns a function that sends a GET with no credential to the routes, which have the given instances.
 func serve(t *testing.T, settings config.Manager, all ...*instance.Instance) func(path string) (int, string) {
 	pool, err := postgres.Connect(t.Context(), pgtest.New(t).URL)

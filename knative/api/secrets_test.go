@@ -22,24 +22,18 @@ import (
 
 func TestSecretsAreSetListedAndDeletedAndNeverShown(t *testing.T) {
 	ctx, settings := t.Context(), config.Secrets{WorkspaceKey: strings.Repeat("k", 32)}
-	check := func(err error) {
-		t.Helper()
-		if err != nil {
-			t.Fatal(err)
-		}
-	}
 	pool, err := postgres.Connect(ctx, pgtest.New(t).URL)
-	check(err)
+	must(t, err)
 	t.Cleanup(pool.Close)
 	records, err := store.Open(ctx, pool)
-	check(err)
+	must(t, err)
 	stored, err := secrets.OpenStore(ctx, settings, pool)
-	check(err)
+	must(t, err)
 	_, err = records.Create(ctx, &instance.Instance{
 		ID: "a", Slug: "a", Name: "notes", WorkspaceID: "a/b c", Mode: spec.Serverless,
 		Spec: spec.Spec{Type: spec.Docker, Image: "a", SecretEnv: map[string]string{"ONE": "token", "TWO": "token"}},
 	}, 1)
-	check(err)
+	must(t, err)
 	log := slog.New(slog.NewTextHandler(t.Output(), nil))
 	router := rest.NewRouter(log)
 	instances := &lifecycle.Service{

@@ -19,6 +19,8 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/random"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"github.com/jackc/pgx/v5/pgxpool"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes/fake"
 
 	"github.com/agentarea/pilotlight/config"
@@ -227,4 +229,22 @@ func (w *world) contains(text string, parts ...string) {
 			w.t.Errorf("%s lacks %s", text, part)
 		}
 	}
+}
+
+func TestMain(m *testing.M) { pgtest.Main(m) }
+
+// beginUpgrade runs a component's pods of two releases side by side, until finish is called.
+func (w *world) beginUpgrade(component string) (finish func()) {
+	w.t.Helper()
+	pods := w.Kube.CoreV1().Pods(w.Owner.Installation)
+	for _, release := range []string{"old", "new"} {
+		_, err := pods.Create(w.t.Context(), &corev1.Pod{
+			ObjectMeta: metav1.ObjectMeta{Name: release, Labels: map[string]string{
+				"app.kubernetes.io/name": "pilotlight", "app.kubernetes.io/component": component,
+			}},
+			Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: component, Image: release}}},
+		}, metav1.CreateOptions{})
+		must(w.t, err)
+	}
+	return func() { must(w.t, pods.Delete(w.t.Context(), "old", metav1.DeleteOptions{})) }
 }

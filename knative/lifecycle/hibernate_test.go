@@ -5,19 +5,11 @@ import (
 	"testing"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes/fake"
 
 	"github.com/agentarea/pilotlight/internal/postgres"
 	"github.com/agentarea/pilotlight/knative/instance"
 )
-
-func (w *world) get(id string) *instance.Instance {
-	i, err := w.Store.Get(w.t.Context(), id)
-	must(w.t, err)
-	return i
-}
 
 // withSleeper returns a world with one instance, from a row, that is past the age.
 func withSleeper(t *testing.T) (w *world, id string) {
@@ -34,17 +26,7 @@ func withSleeper(t *testing.T) (w *world, id string) {
 
 func TestNothingIsHibernatedOrEvictedWhileAnOlderGatewayIsAlive(t *testing.T) {
 	w, id := withSleeper(t)
-	pods := w.Kube.CoreV1().Pods(w.Owner.Installation)
-	for _, release := range []string{"old", "new"} {
-		_, err := pods.Create(t.Context(), &corev1.Pod{
-			ObjectMeta: metav1.ObjectMeta{
-				Name:   release,
-				Labels: map[string]string{"app.kubernetes.io/name": "pilotlight", componentLabel: "gateway"},
-			},
-			Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "gateway", Image: release}}},
-		}, metav1.CreateOptions{})
-		must(t, err)
-	}
+	finishUpgrade := w.beginUpgrade()
 	expectOn := func(want bool) {
 		t.Helper()
 		must(t, w.keepBudget(t.Context()))
@@ -57,7 +39,7 @@ func TestNothingIsHibernatedOrEvictedWhileAnOlderGatewayIsAlive(t *testing.T) {
 	if _, err := w.Hibernate(t.Context(), id); !errors.Is(err, ErrUpgrading) {
 		t.Errorf("by hand: %v", err)
 	}
-	must(t, pods.Delete(t.Context(), "old", metav1.DeleteOptions{}))
+	finishUpgrade()
 	w.Settings.Hibernation.After = 0
 	expectOn(false)
 	w.Settings.Hibernation.After = time.Nanosecond

@@ -7,8 +7,6 @@ import (
 	"testing"
 
 	"github.com/google/uuid"
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes/fake"
 
 	"github.com/agentarea/pilotlight/knative/instance"
@@ -76,17 +74,9 @@ func TestRulesForToolsChangeWithNoNewGeneration(t *testing.T) {
 }
 
 func TestRulesForToolsWaitForOlderReplicasToGo(t *testing.T) {
-	gateway := func(image string) *corev1.Pod {
-		return &corev1.Pod{
-			ObjectMeta: metav1.ObjectMeta{
-				Name:   image,
-				Labels: map[string]string{"app.kubernetes.io/name": "pilotlight", componentLabel: "gateway"},
-			},
-			Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "gateway", Image: image}}},
-		}
-	}
 	w := newWorld(t)
-	w.Kube = fake.NewClientset(gateway("old"), gateway("new"))
+	w.Kube = fake.NewClientset()
+	w.beginUpgrade()
 	for way, deny := range waysToDeny {
 		id := w.create("app")
 		if err := deny(w, id); !errors.Is(err, ErrUpgrading) {

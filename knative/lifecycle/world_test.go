@@ -10,6 +10,8 @@ import (
 
 	"github.com/google/uuid"
 	"github.com/jackc/pgx/v5/pgxpool"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/agentarea/pilotlight/config"
 	"github.com/agentarea/pilotlight/internal/postgres"
@@ -183,4 +185,26 @@ func deleteRecord(ctx context.Context, record store.Record) error { return recor
 // sync is the first of a manager that has just started.
 func (w *world) sync(ctx context.Context) error {
 	return w.syncFrom(ctx, &walks{pageSize: syncPageSize})
+}
+
+// beginUpgrade runs gateway pods of two releases side by side, until finish is called.
+func (w *world) beginUpgrade() (finish func()) {
+	w.t.Helper()
+	pods := w.Kube.CoreV1().Pods(w.Owner.Installation)
+	for _, release := range []string{"old", "new"} {
+		_, err := pods.Create(w.t.Context(), &corev1.Pod{
+			ObjectMeta: metav1.ObjectMeta{Name: release, Labels: map[string]string{
+				"app.kubernetes.io/name": "pilotlight", "app.kubernetes.io/component": "gateway",
+			}},
+			Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "gateway", Image: release}}},
+		}, metav1.CreateOptions{})
+		must(w.t, err)
+	}
+	return func() { must(w.t, pods.Delete(w.t.Context(), "old", metav1.DeleteOptions{})) }
+}
+
+func (w *world) get(id string) *instance.Instance {
+	i, err := w.Store.Get(w.t.Context(), id)
+	must(w.t, err)
+	return i
 }

@@ -94,7 +94,8 @@ func (c *Controller) ensureService(ctx context.Context, want intent, r *result) 
 	}
 	if !equality.Semantic.DeepEqual(next, live) {
 		written, err := c.writeService(ctx, live, next)
-		if r.refusal = refusalOf(err); r.blocked() {
+		r.refusal = refusalOf(err)
+		if r.blocked() {
 			return nil
 		}
 		if err != nil {

@@ -1,7 +1,6 @@
 package spec
 
 import (
-	"slices"
 	"strings"
 	"testing"
 )
@@ -77,17 +76,4 @@ func TestAnUpdateKeepsWhatItDoesNotSayOfTheVolume(t *testing.T) {
 	wantProblem(t, err, "volume.path", "would hide the installed package")
 	_, err = put(existing(URL), `{"volume": "/data"}`)
 	wantProblem(t, err, "volume", "does not apply")
-}
-
-func TestAStdioImageKeepsItsTransportFlag(t *testing.T) {
-	s := mustCreate(t, request(`"image": "a", "stdio": "true", "args": ["--transport=stdio"]`)).Spec
-	if s.Source() != FromImage || s.Transport() != OverStdio || !slices.Equal(s.Args, []string{"--transport=stdio"}) {
-		t.Errorf("got %+v", s)
-	}
-	if s, err := put(s, `{"image": "b"}`); err != nil || !s.Stdio {
-		t.Errorf("an update of the image gave %+v, %v", s, err)
-	}
-	if s, err := put(s, `{"stdio": false}`); err != nil || s.Transport() != OverHTTP {
-		t.Errorf("turning stdio off gave %+v, %v", s, err)
-	}
 }

@@ -1,7 +1,6 @@
 package peers_test
 
 import (
-	"context"
 	"log/slog"
 	"strings"
 	"sync"
@@ -108,22 +107,5 @@ func TestAFloodTakesFewTransactionsAndDropsOnlyItsOwnMessages(t *testing.T) {
 	dropped, transactions := int(from.bus.Dropped()), from.pool.Stat().AcquireCount()-before
 	if dropped == 0 || arrived+dropped != flood || transactions > 3 {
 		t.Errorf("of %d, %d arrived in %d transactions and %d were counted as dropped", flood, arrived, transactions, dropped)
-	}
-}
-
-func TestAWorkspaceGetsItsConnectionsBackAfterAFailedWait(t *testing.T) {
-	t.Parallel()
-	pool := start(t, pgtest.New(t)).pool
-	ctx, cancel := context.WithTimeout(postgres.WithWorkspace(t.Context(), "w"), time.Minute)
-	defer cancel()
-	ended, end := context.WithCancel(ctx)
-	end()
-	for range 10 {
-		if _, err := pool.Exec(ended, "SELECT 1"); err == nil {
-			t.Fatal("a statement ran after its context had ended")
-		}
-		if _, err := pool.Exec(ctx, "SELECT 1"); err != nil {
-			t.Fatal(err)
-		}
 	}
 }

@@ -2,7 +2,6 @@ package proxy_test
 
 import (
 	"fmt"
-	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"testing"
@@ -10,11 +9,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/agentarea/pilotlight/config"
-	"github.com/agentarea/pilotlight/knative/gateway/directory"
-	"github.com/agentarea/pilotlight/knative/gateway/internal/call"
-	"github.com/agentarea/pilotlight/knative/gateway/internal/inflight"
 	"github.com/agentarea/pilotlight/knative/gateway/proxy"
-	"github.com/agentarea/pilotlight/knative/instance"
 )
 
 // managerThat gives the gateway a manager which answers everything alike, and tells of each request's path.
@@ -83,21 +78,4 @@ func TestTheManagerIsAskedToStartAnUnknownIDAndItsRefusalIsExplained(t *testing.
 		equal(t, "the answer", fmt.Sprint(got.code, " ", got.body), c.want)
 		equal(t, "the request to the manager", receive(t, "a request", asked), "/instances/"+id+"/start")
 	}
-}
-
-func TestAWorkspaceCannotPassItsLimitWithManyInstances(t *testing.T) {
-	t.Parallel()
-	tracker := inflight.New(slog.New(slog.DiscardHandler), nil)
-	callTo := func(workspace string) *call.Call {
-		return &call.Call{Entry: &directory.Entry{Instance: &instance.Instance{ID: uuid.NewString(), WorkspaceID: workspace}}}
-	}
-	first := callTo("busy")
-	must(t, tracker.Calls.Add(first))
-	for range inflight.MaxCallsPerWorkspace - 1 {
-		must(t, tracker.Calls.Add(callTo("busy")))
-	}
-	contains(t, "the refusal", fmt.Sprint(tracker.Calls.Add(callTo("busy"))), "this workspace is at its limit of 4096 calls")
-	must(t, tracker.Calls.Add(callTo("other")))
-	first.Release()
-	must(t, tracker.Calls.Add(callTo("busy")))
 }

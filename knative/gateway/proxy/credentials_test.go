@@ -20,6 +20,7 @@ import (
 	"github.com/agentarea/pilotlight/internal/access"
 	"github.com/agentarea/pilotlight/internal/access/keys"
 	"github.com/agentarea/pilotlight/internal/access/login"
+	"github.com/agentarea/pilotlight/internal/access/verifiers"
 	"github.com/agentarea/pilotlight/internal/httpserve"
 	"github.com/agentarea/pilotlight/internal/mcpwire"
 	"github.com/agentarea/pilotlight/internal/telemetry"
@@ -56,16 +57,13 @@ func newEntrance(t *testing.T) *entrance {
 	ctx, log := t.Context(), slog.New(slog.NewJSONHandler(e.world, nil))
 	var loops sync.WaitGroup
 	t.Cleanup(loops.Wait)
-	e.keys, err = keys.Open(ctx, e.pool)
-	must(t, err)
-	ofKeys := keys.NewVerifier(log, e.keys)
-	ofLogins, err := login.Open(ctx, log, e.pool, login.Settings{
+	members, err := verifiers.Open(ctx, log, e.pool, login.Settings{
 		Issuer: e.provider.Issuer, URL: e.externalURL, RequiredScopes: []string{"mcp"},
 		Grants: []login.Grant{{Value: "eng", Workspace: "w"}},
 	})
 	must(t, err)
-	loops.Go(func() { ofKeys.Run(ctx) })
-	loops.Go(func() { ofLogins.Run(ctx) })
+	e.keys = members.Keys
+	loops.Go(func() { members.Run(ctx) })
 
 	settings := *e.front
 	settings.ManagerURL = manager.URL
@@ -73,13 +71,13 @@ func newEntrance(t *testing.T) *entrance {
 	front := door.New(log, settings, e.instances, e.known, secrets.NewResolver(config.Secrets{}, e.pool))
 	calls, err := proxy.Start(ctx, &loops, proxy.Config{
 		Log: log, Pool: e.pool, Instances: e.known, Policy: front, InFlight: front.InFlight(),
-		Cluster: proxy.ClusterTransport(), StartupTimeout: patience, Sessions: e.settings,
+		Cluster: proxy.ClusterTransport(), StartupTimeout: waitTimeout, Sessions: e.settings,
 	})
 	must(t, err)
 	open := gateway.Access{Secret: secret, Open: true}
 	whole := gateway.New(log, telemetry.Telemetry{}, open, front, calls, managerURL)
 	whole.AllowOrigins([]string{"https://app.example"})
-	whole.Trust(access.Verifiers{ofKeys, ofLogins})
+	whole.Trust(members.Verifiers)
 
 	main := httptest.NewServer(httpserve.GuardBodies(whole))
 	e.mainURL = main.URL

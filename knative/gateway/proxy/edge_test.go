@@ -77,15 +77,9 @@ func TestAnOpenGatewayStillRefusesAWrongSecret(t *testing.T) {
 func TestNoCredentialOfOursReachesAServer(t *testing.T) {
 	t.Parallel()
 	w := newGateway(t, closed)
-	mirror := func() http.Handler {
-		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			_, password, _ := r.BasicAuth()
-			_, _ = fmt.Fprint(w, r.URL, r.Header, password)
-		})
-	}
 	basic := &http.Request{Header: http.Header{}}
 	basic.SetBasicAuth("admin", secret)
-	for _, p := range []*pod{w.deploy(mirror), w.deploy(mirror, passthrough)} {
+	for _, p := range []*pod{w.deploy(headerMirror), w.deploy(headerMirror, passthrough)} {
 		for _, authorization := range []string{"Bearer " + secret, basic.Header.Get("Authorization")} {
 			seen := p.at(tokenPath(p)).post("", toolCall(1, "echo"), proxy.AuthHeader, "Bearer "+secret,
 				"Authorization", authorization, "X-Api-Key", secret, "Referer", tokenPath(p), "X-Custom", "passes").body
@@ -159,7 +153,7 @@ func TestABodyThatNeverEndsIsAnswered(t *testing.T) {
 		conn, err := net.Dial("tcp", w.replicas[0].Load().url.Host)
 		must(t, err)
 		defer conn.Close()
-		must(t, conn.SetDeadline(time.Now().Add(patience)))
+		must(t, conn.SetDeadline(time.Now().Add(waitTimeout)))
 		_, err = fmt.Fprintf(conn, "POST /mcp/%s HTTP/1.1\r\nHost: x\r\nContent-Length: 100\r\n\r\n{", path)
 		must(t, err)
 		response, err := http.ReadResponse(bufio.NewReader(conn), nil)

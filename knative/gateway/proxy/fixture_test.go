@@ -144,7 +144,7 @@ func (p *pod) connect(version string, header http.Header, options *mcp.ClientOpt
 }
 
 func (c client) try(ctx context.Context, tool, text string) (string, error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, waitTimeout)
 	defer cancel()
 	result, err := c.CallTool(ctx, &mcp.CallToolParams{Name: tool, Arguments: map[string]any{"text": text}})
 	if err != nil {
@@ -196,7 +196,7 @@ func (p *pod) begin(method, session, body string, header ...string) (*http.Respo
 	if host := request.Header.Get("Host"); host != "" {
 		request.Host = host
 	}
-	return (&http.Client{Timeout: patience}).Do(request)
+	return (&http.Client{Timeout: waitTimeout}).Do(request)
 }
 
 type answer struct {

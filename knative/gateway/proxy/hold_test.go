@@ -8,6 +8,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/agentarea/pilotlight/knative/gateway/directory"
 	"github.com/agentarea/pilotlight/knative/instance"
 	"github.com/agentarea/pilotlight/knative/spec"
 )
@@ -17,12 +18,7 @@ func withVolume(i *instance.Instance) { i.Spec.Volume = spec.Volume{Path: "/data
 // hold does what the manager does before it takes the volume from a pod.
 func (p *pod) hold() {
 	p.reportAs(func(s *instance.Status) { s.Phase, s.HeldSince = instance.Starting, time.Now() })
-	for n := range p.w.replicas {
-		eventually(p.w.t, "a gateway to hear of the hold", func() bool {
-			entry, err := p.w.replicas[n].Load().known.Lookup(context.Background(), p.ID)
-			return err == nil && entry.Status.Phase == instance.Starting
-		})
-	}
+	p.awaitKnown("the hold", func(e *directory.Entry) bool { return e.Status.Phase == instance.Starting })
 }
 
 // awaitSent waits until the manager would see requests on the pod, or none.

@@ -19,7 +19,8 @@ var gatewayFrame = regexp.MustCompile(`\tgithub.com/agentarea/pilotlight/(knativ
 func TestMain(m *testing.M) {
 	os.Exit(pgtest.Around(func() int {
 		code := m.Run()
-		for deadline := time.Now().Add(patience); code == 0 && gatewayGoroutines() != ""; time.Sleep(10 * time.Millisecond) {
+		deadline := time.Now().Add(waitTimeout)
+		for ; code == 0 && gatewayGoroutines() != ""; time.Sleep(10 * time.Millisecond) {
 			if time.Now().After(deadline) {
 				fmt.Fprintln(os.Stderr, "leaked goroutines:\n"+gatewayGoroutines())
 				return 1

@@ -10,6 +10,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/agentarea/pilotlight/knative/gateway/directory"
 	"github.com/agentarea/pilotlight/knative/instance"
 	"github.com/agentarea/pilotlight/knative/spec"
 )
@@ -151,4 +152,15 @@ func (p *pod) crash() {
 func (p *pod) woke(times int64, when string) {
 	p.w.t.Helper()
 	equal(p.w.t, "the number of wakes "+when, p.wakes.Load(), times)
+}
+
+// awaitKnown waits until every replica's copy of the instance shows a change.
+func (p *pod) awaitKnown(what string, shows func(*directory.Entry) bool) {
+	p.w.t.Helper()
+	for n := range p.w.replicas {
+		eventually(p.w.t, "a gateway to hear of "+what, func() bool {
+			entry, err := p.w.replicas[n].Load().known.Lookup(context.Background(), p.ID)
+			return err == nil && shows(entry)
+		})
+	}
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/agentarea/pilotlight/internal/access"
 	"github.com/agentarea/pilotlight/internal/access/keys"
 	"github.com/agentarea/pilotlight/internal/mcpwire"
+	"github.com/agentarea/pilotlight/knative/gateway/directory"
 	"github.com/agentarea/pilotlight/knative/instance"
 )
 
@@ -340,15 +341,7 @@ func TestAnInstancesOwnRulesBindEveryCallerAtOnceAndWakeNothing(t *testing.T) {
 	for range clients {
 		receive(t, "list_changed", changes)
 	}
-	eventually(t, "both replicas to know", func() bool {
-		for n := range w.replicas {
-			entry, err := w.replicas[n].Load().known.Lookup(t.Context(), p.ID)
-			if err != nil || !entry.Spec.HasToolRules() {
-				return false
-			}
-		}
-		return true
-	})
+	p.awaitKnown("the rules", func(e *directory.Entry) bool { return e.Spec.HasToolRules() })
 	for _, c := range clients {
 		equal(t, "the list", c.tools(), "get_a get_z")
 		_, err := c.try(t.Context(), "get_secret", "")

@@ -11,9 +11,6 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/agentarea/pilotlight/internal/access"
-	"github.com/agentarea/pilotlight/internal/access/keys"
-	"github.com/agentarea/pilotlight/internal/mcpwire"
 	"github.com/agentarea/pilotlight/knative/instance"
 	"github.com/agentarea/pilotlight/knative/spec"
 )
@@ -66,41 +63,11 @@ func (f *shelf) takeRan() string {
 }
 
 // deployURL creates a url instance for a handler, at a path.
-func (w *world) deployURL(handler http.Handler, path string) *pod {
+func (w *world) deployURL(handler http.Handler, path string, edits ...func(*instance.Instance)) *pod {
 	remote := httptest.NewServer(handler)
 	w.t.Cleanup(func() { _ = remote.Config.Close() })
-	return w.deploy(nil, func(i *instance.Instance) { i.Spec = spec.Spec{Type: spec.URL, URL: remote.URL + path} })
-}
-
-// keyHolder is the Authorization of a key.
-type keyHolder string
-
-// issue makes a key in the workspace "w". It is a user's, unless it has a role.
-func (w *world) issue(key keys.Key) keyHolder {
-	w.t.Helper()
-	if key.WorkspaceID = "w"; key.Role == "" {
-		key.Role = access.User
-	}
-	_, value, err := w.keyring.Create(context.Background(), key)
-	must(w.t, err)
-	return keyHolder("Bearer " + value)
-}
-
-func (k keyHolder) header() http.Header { return http.Header{"Authorization": {string(k)}} }
-
-// with returns further headers for pod.begin, and the key's.
-func (k keyHolder) with(header ...string) []string { return append(header, "Authorization", string(k)) }
-
-// session starts a raw session, and completes its handshake.
-func (k keyHolder) session(p *pod) string {
-	p.w.t.Helper()
-	a := p.post("", hello, k.with()...)
-	if a.code != http.StatusOK {
-		p.w.t.Fatalf("initialize: %+v", a)
-	}
-	id := a.header.Get(mcpwire.SessionHeader)
-	p.post(id, `{"jsonrpc":"2.0","method":"notifications/initialized"}`, k.with()...)
-	return id
+	atURL := func(i *instance.Instance) { i.Spec = spec.Spec{Type: spec.URL, URL: remote.URL + path} }
+	return w.deploy(nil, append(edits, atURL)...)
 }
 
 func rpcRequest(method string) string { return `{"jsonrpc":"2.0","id":7,"method":"` + method + `"}` }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/agentarea/pilotlight/config"
 	"github.com/agentarea/pilotlight/internal/mcpwire"
+	"github.com/agentarea/pilotlight/knative/gateway/directory"
 	"github.com/agentarea/pilotlight/knative/instance"
 )
 
@@ -59,12 +60,7 @@ func (r *revisions) split(oldPercent, newPercent int) {
 	}
 	status.Split = instance.NewSplit(targets...)
 	must(r.w.t, r.w.instances.SaveStatus(context.Background(), r.Instance, status, nil))
-	for n := range r.w.replicas {
-		eventually(r.w.t, "the gateways to hear of the split", func() bool {
-			entry, err := r.w.replicas[n].Load().known.Lookup(context.Background(), r.ID)
-			return err == nil && entry.Status.Traffic == status.Traffic
-		})
-	}
+	r.awaitKnown("the split", func(e *directory.Entry) bool { return e.Status.Traffic == status.Traffic })
 }
 
 func TestASessionStaysOnItsRevisionWhileThatHasTraffic(t *testing.T) {

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/http/httptest"
 	"regexp"
 	"strconv"
 	"strings"
@@ -23,7 +22,6 @@ import (
 	"github.com/agentarea/pilotlight/knative/gateway/catalog"
 	"github.com/agentarea/pilotlight/knative/gateway/upstream"
 	"github.com/agentarea/pilotlight/knative/instance"
-	"github.com/agentarea/pilotlight/knative/spec"
 )
 
 func called(name string) func(*instance.Instance) {
@@ -46,11 +44,9 @@ func toolsOf(prefixes ...string) string {
 	return strings.Join(names, " ")
 }
 
-// deployRemote creates a url instance of a server on this machine.
+// deployRemote is deployURL for an instance with that name.
 func (w *world) deployRemote(name string, server http.Handler) *pod {
-	remote := httptest.NewServer(server)
-	w.t.Cleanup(func() { _ = remote.Config.Close() })
-	return w.deploy(nil, called(name), func(i *instance.Instance) { i.Spec = spec.Spec{Type: spec.URL, URL: remote.URL} })
+	return w.deployURL(server, "", called(name))
 }
 
 // awaitTools lists until the endpoint gives these tools, as a client does that is told of changes.

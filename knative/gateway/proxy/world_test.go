@@ -38,8 +38,8 @@ import (
 )
 
 const (
-	patience = 2 * time.Minute
-	linger   = time.Second
+	waitTimeout = 2 * time.Minute
+	linger      = time.Second
 )
 
 func must(t testing.TB, err error) {
@@ -65,9 +65,9 @@ func contains(t testing.TB, what, text, part string) {
 
 func eventually(t testing.TB, what string, holds func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(5 * time.Millisecond) {
+	for deadline := time.Now().Add(waitTimeout); !holds(); time.Sleep(5 * time.Millisecond) {
 		if time.Now().After(deadline) {
-			t.Fatalf("waited %v for %s", patience, what)
+			t.Fatalf("waited %v for %s", waitTimeout, what)
 		}
 	}
 }
@@ -76,8 +76,8 @@ func receive[T any](t testing.TB, what string, from <-chan T) (value T) {
 	t.Helper()
 	select {
 	case value = <-from:
-	case <-time.After(patience):
-		t.Fatalf("waited %v for %s", patience, what)
+	case <-time.After(waitTimeout):
+		t.Fatalf("waited %v for %s", waitTimeout, what)
 	}
 	return value
 }
@@ -117,8 +117,8 @@ func newWorld(t testing.TB, edits ...func(*config.Sessions)) *world {
 // newGateway returns a world of whole gateways, which let in callers with no credential unless an edit says otherwise.
 func newGateway(t testing.TB, edits ...func(*config.Gateway)) *world {
 	front := &config.Gateway{
-		GatewaySecret: secret, CallTimeout: patience, CallPath: config.CallRevision,
-		Door: config.Door{AllowUnauthenticated: true, MaxPods: 1000, HangTimeout: patience},
+		GatewaySecret: secret, CallTimeout: waitTimeout, CallPath: config.CallRevision,
+		Door: config.Door{AllowUnauthenticated: true, MaxPods: 1000, HangTimeout: waitTimeout},
 	}
 	for _, edit := range edits {
 		edit(front)
@@ -203,7 +203,7 @@ func (w *world) startReplica() *replica {
 	began := time.Now()
 	settings := proxy.Config{
 		Log: log, Pool: pool, Instances: known, Policy: w, Cluster: proxy.ClusterTransport(), Remote: proxy.ClusterTransport(),
-		Telemetry: telemetry.Telemetry{Registry: metrics}, StartupTimeout: patience, Sessions: w.settings,
+		Telemetry: telemetry.Telemetry{Registry: metrics}, StartupTimeout: waitTimeout, Sessions: w.settings,
 		Usage: instances,
 	}
 	var front *door.Door

@@ -60,7 +60,7 @@ func Register(router gin.IRouter, log *slog.Logger, secret string, parts ...Part
 		}
 		log.Error("cannot delete a workspace", "workspace", id, "error", err)
 		if refusal, explained := errors.AsType[*rest.Error](err); explained {
-			rest.Fail(c, refusal.Code, refusal.Slug, refusal.Message)
+			refusal.Send(c)
 			return
 		}
 		if postgres.IsUnavailable(err) {

@@ -72,7 +72,8 @@ func (g *Guard) findReadOnly(ctx context.Context, c *call.Call, v view) (map[str
 		return nil, err
 	}
 	for name, hinted := range found {
-		if readOnly[name] = hinted; hinted {
+		readOnly[name] = hinted
+		if hinted {
 			key := sightingOf(c, name)
 			g.readOnly.Add(c.Entry.WorkspaceID, key, time.Now(), sightingOverhead+len(key.session)+len(name))
 		}

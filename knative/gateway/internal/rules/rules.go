@@ -75,7 +75,8 @@ func (v view) refuseRequests(c *call.Call, readOnly map[string]bool) *call.Answe
 	responses := make([]json.RawMessage, len(c.Requests))
 	for n := range c.Requests {
 		request := &c.Requests[n]
-		if responses[n], request.Reason = v.refuse(request.Message, readOnly); responses[n] != nil {
+		responses[n], request.Reason = v.refuse(request.Message, readOnly)
+		if responses[n] != nil {
 			c.Reason = request.Reason
 		}
 	}
