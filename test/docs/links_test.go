@@ -47,7 +47,8 @@ func TestEveryPageThatCodeNamesExists(t *testing.T) {
 	}
 }
 
-func TestTheReadmeLinksEveryPageOutsideTheReference(t *testing.T) {
+// A guide is any page of docs that is outside docs/reference.
+func TestTheReadmeLinksEveryGuide(t *testing.T) {
 	linked := links("README.md", read(t, "README.md"))
 	for _, page := range files(t, ".md") {
 		leadsThere := func(target string) bool { return strings.HasPrefix(target, page) }
