@@ -80,7 +80,10 @@ func newSandboxes(b *testing.B) {
 	times := takeTurns(15, func(int) time.Duration { return claim(b, c) }, create, plainStart(b, newPlain(b)))
 	compareTimes("sandbox_claim", 0.04, times[0], times[2])
 	compareTimes("e2b_create", 0.05, times[1], times[2])
-	profileExecutions(b, "sandbox_claim", 5, func(c caller, _ int) { claim(b, c) })
+	profileExecutions(b, "sandbox_claim", 5, func(c caller, _ int) {
+		awaitWarmPod(b)
+		c.time(b, stack.TaskIn(b, "profiled"), firstScript) // The first workspace is near its limit of sandboxes.
+	})
 }
 
 func claim(b *testing.B, c caller) time.Duration {

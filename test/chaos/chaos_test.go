@@ -1,7 +1,7 @@
 //go:build e2e
 
 // Package chaos runs seeded traffic against the local stack while it upgrades and then breaks
-// it, and records what happens. Judging that is left to package history. See docs/chaos.md.
+// it, and records what happens. Judging that is left to package history. See docs/reference/chaos.md.
 package chaos
 
 import (
