@@ -13,6 +13,7 @@ import (
 
 	"github.com/agentarea/pilotlight/activation/protocol"
 	"github.com/agentarea/pilotlight/config"
+	"github.com/agentarea/pilotlight/internal/budget"
 	"github.com/agentarea/pilotlight/internal/postgres"
 	"github.com/agentarea/pilotlight/internal/rest"
 	"github.com/agentarea/pilotlight/sandbox/artifact"
@@ -42,14 +43,15 @@ type API struct {
 	Stopping context.Context
 
 	// inline bounds the bytes of the bodies with inline files that are in memory at once.
-	inline  *semaphore.Weighted
-	sockets *socketCounts
+	inline *semaphore.Weighted
+	// sockets counts the open shells and forwarded connections, by workspace.
+	sockets *budget.Budget
 }
 
 // Register adds the routes.
 func (a *API) Register(router gin.IRouter) {
 	a.inline = semaphore.NewWeighted(2 * maxInlineBody)
-	a.sockets = &socketCounts{open: map[string]int{}}
+	a.sockets = budget.New(maxSockets, maxSocketsPerWorkspace)
 	s := a.Settings
 	router.GET("/runtime/manifest", a.handle(http.StatusServiceUnavailable, "runtime_manifest_unavailable", a.manifest))
 

@@ -22,8 +22,8 @@ import (
 )
 
 const (
-	// maxSocketsPerWorkspace bounds the shells and forwarded connections that are open on one manager.
-	maxSocketsPerWorkspace = 256
+	// These bound the shells and forwarded connections that are open on one manager.
+	maxSockets, maxSocketsPerWorkspace = 1024, 256
 	// commitInterval spaces the commits of a task's files while a socket is open.
 	commitInterval = 15 * time.Second
 	// commitTimeout bounds one of them. What it leaves is saved before the sandbox is released.
@@ -33,29 +33,10 @@ const (
 var (
 	errRevoked  = errors.New("the credential was revoked or has expired")
 	errStopping = errors.New("the manager is stopping; connect again")
+
+	errTooManySockets = fmt.Errorf("too many shells and forwarded connections are open: "+
+		"the limit is %d for a workspace, and %d for all together", maxSocketsPerWorkspace, maxSockets)
 )
-
-// socketCounts has the open sockets of each workspace.
-type socketCounts struct {
-	mu   sync.Mutex
-	open map[string]int
-}
-
-// add changes a workspace's count, unless that would pass the limit.
-func (s *socketCounts) add(workspaceID string, change int) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	count := s.open[workspaceID] + change
-	switch {
-	case count > maxSocketsPerWorkspace:
-		return false
-	case count == 0:
-		delete(s.open, workspaceID)
-	default:
-		s.open[workspaceID] = count
-	}
-	return true
-}
 
 // checkSocketRequest refuses what could not become a WebSocket into a sandbox, before any is started.
 func (a *API) checkSocketRequest(c *gin.Context) error {
@@ -73,11 +54,11 @@ func (a *API) checkSocketRequest(c *gin.Context) error {
 
 // holdForSocket calls serve while it holds the task's sandbox.
 func (a *API) holdForSocket(c *gin.Context, task workspace.Task, create bool, serve func(*lease.Hold) error) error {
-	if !a.sockets.add(task.WorkspaceID, 1) {
-		return refuse(http.StatusTooManyRequests, "too_many_sockets", fmt.Errorf(
-			"the workspace has %d open shells and forwarded connections, which is the limit", maxSocketsPerWorkspace))
+	place := a.sockets.For(task.WorkspaceID).Hold()
+	if place.Add(1) != nil {
+		return refuse(http.StatusTooManyRequests, "too_many_sockets", errTooManySockets)
 	}
-	defer a.sockets.add(task.WorkspaceID, -1)
+	defer place.Release()
 	hold, err := a.Leases.Acquire(c.Request.Context(), task, rand.Text(), create)
 	if err != nil {
 		return err

@@ -20,8 +20,9 @@ type Server struct {
 	// Stopping is closed when the manager begins to stop.
 	Stopping <-chan struct{}
 
-	streams, connections quota
-	signatures           signatureGuard
+	// Listener makes these.
+	streams, portRequests *quota
+	signatures            *signatureGuard
 }
 
 // Sandboxes is a *live.Sandboxes, which describes the methods. Tests of the listener use one without a database.

@@ -13,11 +13,8 @@ import (
 	"github.com/agentarea/pilotlight/internal/httpserve"
 )
 
-// The SDK starts the uploads of a batch all at once, so a transfer past the quota waits for a place.
-const (
-	transferWaitTimeout  = 30 * time.Second
-	transferPollInterval = 50 * time.Millisecond
-)
+// transferWaitTimeout is how long a transfer waits for a place, since the SDK starts a batch's uploads all at once.
+const transferWaitTimeout = 30 * time.Second
 
 // registerTransfers serves downloads and uploads. Their quota is their own, so they keep no command from starting.
 func (s *Server) registerTransfers(mux *http.ServeMux) {
@@ -26,7 +23,7 @@ func (s *Server) registerTransfers(mux *http.ServeMux) {
 	if err != nil {
 		panic(err) // the options are constants
 	}
-	transfers := &quota{}
+	transfers := newQuota("file transfers", transferWaitTimeout)
 	mux.Handle("GET /files", compress(s.transfer(transfers, download)))
 	mux.Handle("POST /files", s.transfer(transfers, s.upload))
 }
@@ -39,31 +36,16 @@ func (s *Server) transfer(transfers *quota, serve func(http.ResponseWriter, *htt
 			s.refuseTransfer(w, r, err)
 			return
 		}
-		release, err := awaitTransfer(r.Context(), transfers)
-		if err == nil {
-			defer release()
-			err = serve(w, r)
-		}
+		release, err := transfers.take(r.Context(), sandboxOf(r.Context()).Sandbox)
 		if err != nil {
+			s.refuseTransfer(w, r, protocol.Errorf(protocol.Busy, "%v", err))
+			return
+		}
+		defer release()
+		if err := serve(w, r); err != nil {
 			s.refuseTransfer(w, r, err)
 		}
 	})
-}
-
-func awaitTransfer(ctx context.Context, transfers *quota) (release func(), err error) {
-	ctx, cancel := context.WithTimeout(ctx, transferWaitTimeout)
-	defer cancel()
-	for {
-		release, err := transfers.take(sandboxOf(ctx).Sandbox, "file transfers")
-		if err == nil {
-			return release, nil
-		}
-		select {
-		case <-time.After(transferPollInterval):
-		case <-ctx.Done():
-			return nil, protocol.Errorf(protocol.Busy, "%v", err)
-		}
-	}
 }
 
 var transferStatuses = map[protocol.Code]int{

@@ -16,7 +16,10 @@ import (
 const accessTokenHeader = "X-Access-Token"
 
 // Listener returns the handler of the sandbox listener. It serves what is inside sandboxes, and nothing of the API.
+// Call it once.
 func (s *Server) Listener() http.Handler {
+	s.streams, s.portRequests = newQuota("streams", 0), newQuota("requests to ports", 0)
+	s.signatures = newSignatureGuard()
 	mux := http.NewServeMux()
 	s.registerProcesses(mux)
 	s.registerFiles(mux)

@@ -1,50 +1,53 @@
 package e2b
 
 import (
+	"context"
 	"fmt"
-	"sync"
+	"math"
+	"time"
 
+	"github.com/agentarea/pilotlight/internal/budget"
 	"github.com/agentarea/pilotlight/sandbox/internal/live"
 )
 
-// How many streams, and how many requests to ports, one manager keeps open at once.
+// How many streams, how many file transfers and how many requests to ports one manager keeps open at once.
 const (
 	maxOpenPerSandbox   = 256
 	maxOpenPerWorkspace = 1024
+	maxOpenPerManager   = 4096
 )
 
-// quota counts what is open for each sandbox and workspace. Its zero value is ready.
+// quota limits how many requests of one kind are open. The last of a manager's places are kept for the workspaces
+// that have few.
 type quota struct {
-	mu                    sync.Mutex
-	sandboxes, workspaces map[string]int
+	what                  string // names the requests in an error
+	waitTimeout           time.Duration
+	sandboxes, workspaces *budget.Budget
 }
 
-// take counts one more until release is called. what names the things in the error.
-func (q *quota) take(sandbox live.Sandbox, what string) (release func(), err error) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	if q.sandboxes == nil {
-		q.sandboxes, q.workspaces = map[string]int{}, map[string]int{}
+func newQuota(what string, waitTimeout time.Duration) *quota {
+	return &quota{
+		what: what, waitTimeout: waitTimeout,
+		sandboxes:  budget.New(math.MaxInt, maxOpenPerSandbox),
+		workspaces: budget.New(maxOpenPerManager, maxOpenPerWorkspace),
 	}
-	if q.sandboxes[sandbox.ID] >= maxOpenPerSandbox {
-		return nil, fmt.Errorf("the sandbox has %d open %s, which is the limit", maxOpenPerSandbox, what)
+}
+
+// take waits up to waitTimeout for a place, and keeps it until release is called.
+func (q *quota) take(ctx context.Context, sandbox live.Sandbox) (release func(), err error) {
+	ctx, cancel := context.WithTimeout(ctx, q.waitTimeout)
+	defer cancel()
+	ofSandbox, ofWorkspace := q.sandboxes.For(sandbox.ID).Hold(), q.workspaces.For(sandbox.WorkspaceID).Hold()
+	if ofSandbox.Wait(ctx, 1) != nil {
+		return nil, fmt.Errorf("the sandbox has %d open %s, which is the limit", maxOpenPerSandbox, q.what)
 	}
-	if q.workspaces[sandbox.WorkspaceID] >= maxOpenPerWorkspace {
-		return nil, fmt.Errorf("the workspace has %d open %s, which is the limit", maxOpenPerWorkspace, what)
+	if ofWorkspace.Wait(ctx, 1) != nil {
+		ofSandbox.Release()
+		return nil, fmt.Errorf("too many %s are open: the limit is %d for a workspace, and %d for all together",
+			q.what, maxOpenPerWorkspace, maxOpenPerManager)
 	}
-	q.sandboxes[sandbox.ID]++
-	q.workspaces[sandbox.WorkspaceID]++
 	return func() {
-		q.mu.Lock()
-		defer q.mu.Unlock()
-		countDown(q.sandboxes, sandbox.ID)
-		countDown(q.workspaces, sandbox.WorkspaceID)
+		ofWorkspace.Release()
+		ofSandbox.Release()
 	}, nil
-}
-
-func countDown(counts map[string]int, key string) {
-	counts[key]--
-	if counts[key] == 0 {
-		delete(counts, key)
-	}
 }

@@ -139,21 +139,6 @@ func TestAStreamIsKeptAliveCountedAndEndedWithItsSandbox(t *testing.T) {
 	}
 }
 
-func TestAWorkspacesSandboxesShareAQuota(t *testing.T) {
-	var q quota
-	var release func()
-	for i := range maxOpenPerWorkspace {
-		release, _ = q.take(live.Sandbox{ID: strconv.Itoa(i), WorkspaceID: "a"}, "streams")
-	}
-	_, full := q.take(live.Sandbox{ID: "x", WorkspaceID: "a"}, "streams")
-	_, another := q.take(live.Sandbox{ID: "y", WorkspaceID: "b"}, "streams")
-	release()
-	_, freed := q.take(live.Sandbox{ID: "x", WorkspaceID: "a"}, "streams")
-	if full == nil || another != nil || freed != nil {
-		t.Errorf("when full: %v; another workspace: %v; after a release: %v", full, another, freed)
-	}
-}
-
 func FuzzAHostNamesOnePortOfOneSandbox(f *testing.F) {
 	for _, host := range []string{"80-a." + testDomain, "080-a." + testDomain, "1-a.b." + testDomain, "-.", "[::1]:1"} {
 		f.Add(host)

@@ -47,7 +47,7 @@ func (s *Server) servePort(w http.ResponseWriter, r *http.Request, to target, tr
 		return
 	}
 	s.serveInSandbox(w, r, to.id, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		release, err := s.connections.take(sandboxOf(r.Context()).Sandbox, "requests to ports")
+		release, err := s.portRequests.take(r.Context(), sandboxOf(r.Context()).Sandbox)
 		if err != nil {
 			refuseRequest(w, http.StatusTooManyRequests, err.Error())
 			return

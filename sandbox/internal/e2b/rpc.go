@@ -125,7 +125,7 @@ func handleClientStream[Request, Response any](
 }
 
 func (s *Server) serveStream(ctx context.Context, header http.Header, serve func(context.Context) error) error {
-	release, err := s.streams.take(sandboxOf(ctx).Sandbox, "streams")
+	release, err := s.streams.take(ctx, sandboxOf(ctx).Sandbox)
 	if err != nil {
 		return connect.NewError(connect.CodeResourceExhausted, err)
 	}

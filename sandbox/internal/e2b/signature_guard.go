@@ -23,7 +23,7 @@ const (
 var errTooManySignatures = errors.New("signature: too many wrong ones were tried; try again in a second")
 
 // signatureGuard bounds the work that wrong signatures cause. A signed URL may name no sandbox, and then it must be
-// tried against all of them. Its zero value is ready.
+// tried against all of them.
 type signatureGuard struct {
 	searching sync.Mutex // held during a search, so that each knows of the failures before it
 
@@ -33,19 +33,17 @@ type signatureGuard struct {
 	owners  *simplelru.LRU[string, string] // sandbox ids, by signature
 }
 
-func (g *signatureGuard) lock() {
-	g.mu.Lock()
-	if g.total == nil {
-		g.total = rate.NewLimiter(totalFailureRate, totalFailureBurst)
-		// These fail only for a size of 0.
-		g.clients, _ = simplelru.NewLRU[string, *rate.Limiter](maxRemembered, nil)
-		g.owners, _ = simplelru.NewLRU[string, string](maxRemembered, nil)
-	}
+func newSignatureGuard() *signatureGuard {
+	g := &signatureGuard{total: rate.NewLimiter(totalFailureRate, totalFailureBurst)}
+	// These fail only for a size of 0.
+	g.clients, _ = simplelru.NewLRU[string, *rate.Limiter](maxRemembered, nil)
+	g.owners, _ = simplelru.NewLRU[string, string](maxRemembered, nil)
+	return g
 }
 
 // owner returns the sandbox that an earlier search found for a signature. Such a URL keeps working during a flood.
 func (g *signatureGuard) owner(signature string) (id string, ok bool) {
-	g.lock()
+	g.mu.Lock()
 	defer g.mu.Unlock()
 	return g.owners.Get(signature)
 }
@@ -61,7 +59,7 @@ func (g *signatureGuard) search(client, signature string, find func() (string, e
 		return "", errTooManySignatures
 	}
 	id, err := find()
-	g.lock()
+	g.mu.Lock()
 	defer g.mu.Unlock()
 	if err == nil {
 		g.owners.Add(signature, id)
@@ -78,7 +76,7 @@ func (g *signatureGuard) search(client, signature string, find func() (string, e
 }
 
 func (g *signatureGuard) allows(client string) bool {
-	g.lock()
+	g.mu.Lock()
 	defer g.mu.Unlock()
 	failures, ok := g.clients.Get(client)
 	return g.total.Tokens() >= 1 && (!ok || failures.Tokens() >= 1)

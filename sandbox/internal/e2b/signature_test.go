@@ -94,7 +94,7 @@ func TestASignedURLOpensOnePathOfOneSandbox(t *testing.T) {
 
 func TestForgedAddressesMeetTheLimitForAllClients(t *testing.T) {
 	t.Parallel()
-	var guard signatureGuard
+	guard := newSignatureGuard()
 	searches := 0
 	for client := range 100 * totalFailureBurst {
 		_, err := guard.search(strconv.Itoa(client), "wrong", func() (string, error) {
