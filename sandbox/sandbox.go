@@ -100,7 +100,7 @@ func Start(ctx context.Context, log *slog.Logger, t telemetry.Telemetry, pool *p
 		Log: log, DB: db, Replica: s.replica, Leases: leases, Executions: s.api.Executions, Storage: s.api.Storage,
 		Keys: keyStore, Settings: settings.Sandboxes, Life: life,
 	}
-	s.api.Storage.Kept = s.live.Has
+	s.api.Live, s.api.Storage.Kept = s.live, s.live.Has
 	s.e2b = e2b.Server{Log: log, Sandboxes: s.live, Live: s.live, Settings: settings.Sandboxes, Stopping: ctx.Done()}
 	return s, nil
 }

@@ -84,6 +84,16 @@ func TestAShellRunsWithAndWithoutATerminalAndItsFilesAreCommitted(t *testing.T) 
 	terminal.says("the manager is stopping")
 }
 
+func TestAShellGetsTheVariablesOfItsOwnLiveSandbox(t *testing.T) {
+	c := newLiveWorld(t, 2).client()
+	id := c.create(fields{"envVars": fields{"TOKEN": "hunter2"}})
+	for workspaceID, want := range map[string]string{"a": "<hunter2>", "b": "<>"} {
+		shell := c.dialSocket("/sandbox/shell"+query(taskOf(workspaceID, id)), secret)
+		must(t, shell.SendAll(shell.ctx, strings.NewReader(`echo -n "<$TOKEN>"`)))
+		shell.says(want + "[exit 0]")
+	}
+}
+
 func TestAPortIsForwardedOnlyToASandboxThatIsThere(t *testing.T) {
 	m, task, port := newWorld(t, 1).start(), taskOf("a", "t"), activationtest.ReservePort(t)
 	path := fmt.Sprintf("/sandbox/port%s&port=%d", query(task), port)

@@ -18,6 +18,7 @@ import (
 	"github.com/agentarea/pilotlight/internal/rest"
 	"github.com/agentarea/pilotlight/sandbox/artifact"
 	"github.com/agentarea/pilotlight/sandbox/execution"
+	"github.com/agentarea/pilotlight/sandbox/internal/live"
 	"github.com/agentarea/pilotlight/sandbox/internal/storage"
 	"github.com/agentarea/pilotlight/sandbox/lease"
 	"github.com/agentarea/pilotlight/sandbox/provider"
@@ -37,6 +38,7 @@ type API struct {
 	Files                *workspace.Store
 	Artifacts            *artifact.Store
 	Storage              *storage.Storage
+	Live                 *live.Sandboxes
 	// UnauthenticatedRoutes take requests with no credential. AllowUnauthenticated opens them all.
 	UnauthenticatedRoutes config.RouteGroups
 	// Stopping ends when the manager begins to stop. Streams and long polls end with it.

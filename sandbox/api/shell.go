@@ -28,6 +28,9 @@ func (a *API) shell(c *gin.Context) error {
 		return err
 	}
 	ctx := c.Request.Context()
+	if request.SandboxEnv, err = a.Live.Env(ctx, task); err != nil {
+		return err
+	}
 	if choice != (lease.Choice{}) {
 		if _, err := a.Leases.Choose(ctx, task, choice); err != nil {
 			return err

@@ -3,7 +3,6 @@ package live
 import (
 	"context"
 	"crypto/rand"
-	"encoding/json"
 	"errors"
 	"regexp"
 	"strings"
@@ -11,7 +10,6 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/agentarea/pilotlight/internal/seal"
 	"github.com/agentarea/pilotlight/sandbox/schema"
 	"github.com/agentarea/pilotlight/sandbox/workspace"
 )
@@ -87,35 +85,15 @@ func (s *Sandboxes) Describe(ctx context.Context, id string) (Sandbox, error) {
 
 // Has reports whether a task is a sandbox that is running or paused.
 func (s *Sandboxes) Has(ctx context.Context, task workspace.Task) (bool, error) {
+	_, found, err := s.readTask(ctx, task)
+	return found, err
+}
+
+// readTask does not find a sandbox for another workspace's task of the same id.
+func (s *Sandboxes) readTask(ctx context.Context, task workspace.Task) (_ record, found bool, _ error) {
 	r, err := s.read(ctx, task.TaskID)
 	if errors.Is(err, ErrNotFound) {
-		return false, nil
+		return record{}, false, nil
 	}
-	return r.WorkspaceID == task.WorkspaceID, err
-}
-
-// envRow, with a sandbox's id, names the row in which its variables open.
-const envRow = "pilotlight sandbox environment v1 "
-
-// ErrUndecryptable means that a sandbox cannot run again. Its files can still be read.
-var ErrUndecryptable = errors.New(
-	"the sandbox's environment cannot be decrypted; has SANDBOX_POD_TOKEN_SECRET changed? Its stored files can be read")
-
-func (s *Sandboxes) sealEnv(id string, env map[string]string) ([]byte, error) {
-	if len(env) == 0 {
-		return nil, nil
-	}
-	plain, _ := json.Marshal(env) // Text always encodes.
-	return seal.Encrypt(s.Settings.Pool.TokenSecret, envRow+id, plain)
-}
-
-func (s *Sandboxes) openEnv(r record) (env map[string]string, _ error) {
-	if r.sealedEnv == nil {
-		return nil, nil
-	}
-	plain, err := seal.Decrypt(s.Settings.Pool.TokenSecret, envRow+r.ID, r.sealedEnv)
-	if err != nil || json.Unmarshal(plain, &env) != nil {
-		return nil, ErrUndecryptable
-	}
-	return env, nil
+	return r, err == nil && r.WorkspaceID == task.WorkspaceID, err
 }
