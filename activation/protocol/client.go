@@ -11,6 +11,8 @@ import (
 	"net/http"
 	"slices"
 	"time"
+
+	"github.com/agentarea/pilotlight/internal/readers"
 )
 
 const bufferBytes = 64 << 10
@@ -99,7 +101,7 @@ func (c Client) Output(ctx context.Context, request OutputRequest) (io.ReadClose
 	if err != nil {
 		return nil, err
 	}
-	return readCloser{io.LimitReader(body, MaxOutputBytes), body}, nil
+	return readers.WithClose(io.LimitReader(body, MaxOutputBytes), body.Close), nil
 }
 
 // PutFile writes one File, whole or not at all; content that lacks its digest is Invalid.
@@ -122,7 +124,7 @@ func (c Client) GetFile(ctx context.Context, path Path) (FileHead, io.ReadCloser
 		_ = body.Close()
 		return FileHead{}, nil, err
 	}
-	return head, readCloser{content, body}, nil
+	return head, readers.WithClose(content, body.Close), nil
 }
 
 // List names files without reading them. A missing prefix has none.
@@ -269,9 +271,4 @@ func nextFile(r *bufio.Reader) (FileHead, io.Reader, error) {
 		return head, nil, Errorf(Failed, "the sandbox gave a negative size")
 	}
 	return head, Exactly(r, head.Size), nil
-}
-
-type readCloser struct {
-	io.Reader
-	io.Closer
 }

@@ -8,6 +8,8 @@ import (
 	"hash"
 	"io"
 	"sync"
+
+	"github.com/agentarea/pilotlight/internal/readers"
 )
 
 // Exactly reads the next size bytes of r, and fails with io.ErrUnexpectedEOF if there are fewer.
@@ -85,7 +87,7 @@ func (r *partsReader) readPart(p []byte) (int, error) {
 		if err != nil {
 			return 0, err
 		}
-		r.current = readCloser{Exactly(source, r.parts[0].size), source}
+		r.current = readers.WithClose(Exactly(source, r.parts[0].size), source.Close)
 	}
 	n, err := r.current.Read(p)
 	if errors.Is(err, io.EOF) {

@@ -9,7 +9,8 @@ import (
 	"io"
 	"io/fs"
 	"net/http"
-	"sync"
+
+	"github.com/agentarea/pilotlight/internal/readers"
 )
 
 // The routes for paths. Unlike those for the workspace's files, they reach whatever a command could.
@@ -102,16 +103,20 @@ func (c Client) ReadPath(ctx context.Context, request ReadPathRequest) (PathCont
 		_ = body.Close()
 		return PathContent{}, nil, err
 	}
-	return head, readCloser{Exactly(stream, head.Length), body}, nil
+	return head, readers.WithClose(Exactly(stream, head.Length), body.Close), nil
 }
 
 // WritePath writes all of content to a file, whole or not at all, and makes the folders above it.
 // It follows symlinks, and a file that exists keeps its mode. The token signs the path, but not the content.
 // An error of content is returned wrapped, and content is not read after the call has returned.
 func (c Client) WritePath(ctx context.Context, path Path, content io.Reader) (PathInfo, error) {
-	source := &stoppableReader{content: content}
+	source := readers.Lend(http.MaxBytesReader(nil, io.NopCloser(content), MaxWriteBytes))
 	body, err := c.once().sendContent(ctx, WritePathRoute, PathRequest{path}, source, MaxWriteBytes)
-	if failure := source.stop(); err != nil && failure != nil {
+	failure := source.TakeBack()
+	if _, tooLarge := errors.AsType[*http.MaxBytesError](failure); tooLarge {
+		failure = Errorf(TooLarge, "a write takes at most %d bytes", int64(MaxWriteBytes))
+	}
+	if err != nil && failure != nil {
 		return PathInfo{}, fmt.Errorf("reading the content for %q: %w", path, failure)
 	}
 	if err != nil {
@@ -205,37 +210,4 @@ func (t chunkedTransport) RoundTrip(request *http.Request) (*http.Response, erro
 	chunked.ContentLength = -1
 	chunked.GetBody = nil
 	return t.next.RoundTrip(&chunked)
-}
-
-// stoppableReader takes content back from a transport, which may still be reading when its call has returned.
-type stoppableReader struct {
-	mu      sync.Mutex // guards the rest
-	content io.Reader  // nil after stop
-	read    int64
-	failure error
-}
-
-func (r *stoppableReader) Read(p []byte) (int, error) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.content == nil {
-		return 0, io.ErrClosedPipe
-	}
-	n, err := r.content.Read(p)
-	r.read += int64(n)
-	if r.read > MaxWriteBytes {
-		n, err = 0, Errorf(TooLarge, "a write takes at most %d bytes", int64(MaxWriteBytes))
-	}
-	if err != nil && !errors.Is(err, io.EOF) {
-		r.failure = err
-	}
-	return n, err
-}
-
-// stop returns the content's failure, if there was one.
-func (r *stoppableReader) stop() error {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.content = nil
-	return r.failure
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/agentarea/pilotlight/activation/protocol"
 	"github.com/agentarea/pilotlight/config"
+	"github.com/agentarea/pilotlight/internal/readers"
 )
 
 const (
@@ -126,7 +127,7 @@ func (m meteredScans) RoundTrip(request *http.Request) (*http.Response, error) {
 	if size < 0 {
 		// A proxy has dropped the length. Unless the answer ends soon, it may be as long as is allowed.
 		start := bufio.NewReaderSize(response.Body, freeBytes/scanFactor)
-		response.Body, size = readCloser{start, response.Body.Close}, protocol.MaxHeadBytes
+		response.Body, size = readers.WithClose(start, response.Body.Close), protocol.MaxHeadBytes
 		if whole, err := start.Peek(start.Size()); err != nil {
 			size = int64(len(whole))
 		}

@@ -7,6 +7,7 @@ import (
 	"iter"
 	"sync"
 
+	"github.com/agentarea/pilotlight/internal/readers"
 	"github.com/agentarea/pilotlight/sandbox/workspace/bucket"
 	"github.com/agentarea/pilotlight/sandbox/workspace/internal/format"
 )
@@ -103,6 +104,15 @@ func (t *storedTree) openContents(ctx context.Context, entries []format.Entry) *
 	r.err = t.memory.reserve(ctx, forReading, min(total, readAheadBytes))
 	r.fetchAhead()
 	return r
+}
+
+// openFile returns one file's content, which fails before its last byte unless it has its digest.
+func (t *storedTree) openFile(ctx context.Context, file format.Entry) io.ReadCloser {
+	contents := t.openContents(ctx, []format.Entry{file})
+	return readers.WithClose(contents.next(), func() error {
+		contents.close()
+		return nil
+	})
 }
 
 func (r *contentReader) close() {

@@ -94,10 +94,7 @@ func (x *exporter) copy(ctx context.Context, files []format.Entry) error {
 		key, contentType := objectKey(file.SHA256), ContentType(string(file.Path))
 		if file.Size > smallBytes {
 			content := bucket.Content{Body: contents.next(), Size: file.Size, SHA256: file.SHA256, Type: contentType}
-			content.Reopen = func() (io.ReadCloser, error) {
-				again := x.openContents(ctx, []format.Entry{file})
-				return readCloser{again, func() error { again.close(); return nil }}, nil
-			}
+			content.Reopen = func() (io.ReadCloser, error) { return x.openFile(ctx, file), nil }
 			added, failure := x.folder.Stream(ctx, key, content)
 			err = x.note(file.SHA256, added, failure)
 			continue

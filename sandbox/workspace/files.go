@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/agentarea/pilotlight/activation/protocol"
+	"github.com/agentarea/pilotlight/internal/readers"
 	"github.com/agentarea/pilotlight/sandbox/workspace/bucket"
 	"github.com/agentarea/pilotlight/sandbox/workspace/internal/format"
 )
@@ -100,7 +101,10 @@ func (s *Store) GetFile(ctx context.Context, pod protocol.Client, path string) (
 		cancel()
 		return nil, 0, fileRefusal(err)
 	}
-	body := readCloser{content, func() error { defer cancel(); return content.Close() }}
+	body := readers.WithClose(content, func() error {
+		defer cancel()
+		return content.Close()
+	})
 	if err := s.limits.CheckFile(path, head.Size); err != nil {
 		_ = body.Close()
 		return nil, 0, err

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/agentarea/pilotlight/activation/protocol"
+	"github.com/agentarea/pilotlight/internal/readers"
 	"github.com/agentarea/pilotlight/sandbox/workspace/bucket"
 	"github.com/agentarea/pilotlight/sandbox/workspace/internal/format"
 )
@@ -238,12 +239,5 @@ func (h history) open(ctx context.Context, digest string, o object) (io.ReadClos
 	if err != nil {
 		return nil, err
 	}
-	return readCloser{bucket.Verified(body, o.size, digest), body.Close}, nil
+	return readers.WithClose(bucket.Verified(body, o.size, digest), body.Close), nil
 }
-
-type readCloser struct {
-	io.Reader
-	close func() error
-}
-
-func (r readCloser) Close() error { return r.close() }

@@ -262,6 +262,5 @@ func (s *Stored) Open(ctx context.Context, path protocol.Path) (io.ReadCloser, i
 	if file.Kind != protocol.File {
 		return nil, 0, invalid("path %.200q is a folder; list it, or download it as an archive", path)
 	}
-	contents := s.tree.openContents(ctx, []format.Entry{*file})
-	return readCloser{contents.next(), func() error { contents.close(); return nil }}, file.Size, nil
+	return s.tree.openFile(ctx, *file), file.Size, nil
 }

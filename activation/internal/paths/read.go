@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/agentarea/pilotlight/activation/protocol"
+	"github.com/agentarea/pilotlight/internal/readers"
 )
 
 // generatedReadTimeout ends the read of a file of the kernel's that waits for something to report.
@@ -48,7 +49,7 @@ func (d Disk) read(request protocol.ReadPathRequest) (protocol.PathContent, io.R
 	if request.Length > 0 {
 		head.Length = min(head.Length, request.Length)
 	}
-	return head, readCloser{io.NewSectionReader(content, head.Offset, head.Length), file}, nil
+	return head, readers.WithClose(io.NewSectionReader(content, head.Offset, head.Length), file.Close), nil
 }
 
 func readGenerated(file *os.File) (*bytes.Reader, error) {
@@ -59,9 +60,4 @@ func readGenerated(file *os.File) (*bytes.Reader, error) {
 			"a file of unknown size is read up to %d bytes", protocol.MaxGeneratedBytes)
 	}
 	return bytes.NewReader(content), err
-}
-
-type readCloser struct {
-	io.Reader
-	io.Closer
 }

@@ -8,12 +8,12 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"net/url"
-	"sync"
 	"time"
 
 	"github.com/minio/minio-go/v7"
 
 	"github.com/agentarea/pilotlight/internal/clock"
+	"github.com/agentarea/pilotlight/internal/readers"
 )
 
 // minio-go repeats every call but a write. That it would repeat only if the body can seek, while the last
@@ -30,9 +30,9 @@ const (
 func sendWithRetries(ctx context.Context, content Content, send func(body io.Reader) error) error {
 	body, pause := io.NopCloser(content.Body), firstPause
 	for attempt := 1; ; attempt++ {
-		lent := &lentReader{source: body}
+		lent := readers.Lend(body)
 		err := send(lent)
-		readErr := lent.takeBack()
+		readErr := lent.TakeBack()
 		_ = body.Close()
 		if err != nil && readErr != nil {
 			return readErr
@@ -74,32 +74,4 @@ func isPassing(err error) bool {
 	status := answer.StatusCode
 	return status == http.StatusRequestTimeout || status == http.StatusTooManyRequests ||
 		status >= http.StatusInternalServerError && status != http.StatusNotImplemented
-}
-
-// lentReader is a body for one attempt. net/http may go on reading a request's body after it has the answer.
-type lentReader struct {
-	mu     sync.Mutex // guards the rest, and is held during a read
-	source io.Reader  // nil once it is taken back
-	err    error
-}
-
-func (l *lentReader) Read(p []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.source == nil {
-		return 0, io.ErrClosedPipe
-	}
-	n, err := l.source.Read(p)
-	if err != nil && !errors.Is(err, io.EOF) {
-		l.err = err
-	}
-	return n, err
-}
-
-// takeBack ends the reading, and returns the source's failure if it had one.
-func (l *lentReader) takeBack() error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.source = nil
-	return l.err
 }
