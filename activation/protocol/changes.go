@@ -92,6 +92,19 @@ type ApplyRequest struct {
 	Dependencies bool `json:"dependencies,omitempty"`
 }
 
+// WriteRequestOf splits a list into the paths that are Removed and the other entries.
+func WriteRequestOf(entries []Entry) WriteRequest {
+	request := WriteRequest{Entries: make([]Entry, 0, len(entries))}
+	for _, entry := range entries {
+		if entry.Kind == Removed {
+			request.Remove = append(request.Remove, entry.Path)
+		} else {
+			request.Entries = append(request.Entries, entry)
+		}
+	}
+	return request
+}
+
 // Applied is the answer of ApplyRoute.
 type Applied struct {
 	// ID names the last Changes together with all that was applied since.

@@ -79,14 +79,7 @@ func (c call) apply(request protocol.ApplyRequest) error {
 	if err != nil {
 		return err
 	}
-	batch := protocol.WriteRequest{Entries: entries[:0]}
-	for _, entry := range entries {
-		if entry.Kind == protocol.Removed {
-			batch.Remove = append(batch.Remove, entry.Path)
-		} else {
-			batch.Entries = append(batch.Entries, entry)
-		}
-	}
+	batch := protocol.WriteRequestOf(entries)
 	id, err := c.workspace.Apply(batch, request.Dependencies, bufio.NewReaderSize(c.content, batchBufferBytes))
 	return c.answer(protocol.Applied{ID: id}, err)
 }

@@ -10,16 +10,12 @@ import (
 	"github.com/agentarea/pilotlight/sandbox/workspace"
 )
 
-// A request reaches storage only by its task, and gets that here, where a member is kept to its own workspaces.
-
-func ownWorkspace(c *gin.Context, role access.Role, asked string) (string, error) {
-	return member.Workspace(c, role, asked)
-}
+// Handlers get their task from this file, so the checks here keep every member to its own workspaces.
 
 // ownTask returns the task that a request names, if the caller has the route's role for it.
 func ownTask(c *gin.Context, workspaceID, taskID scalar) (workspace.Task, error) {
 	rest.NoteTarget(c, string(taskID))
-	id, err := ownWorkspace(c, rest.Role(c), string(workspaceID))
+	id, err := member.Workspace(c, rest.Role(c), string(workspaceID))
 	if err != nil {
 		return workspace.Task{}, err
 	}
@@ -33,7 +29,7 @@ func checkExecution(c *gin.Context, record execution.Record) error {
 		rest.NoteRefusal(c)
 		return execution.ErrNotFound
 	}
-	_, err := ownWorkspace(c, rest.Role(c), record.Task.WorkspaceID)
+	_, err := member.Workspace(c, rest.Role(c), record.Task.WorkspaceID)
 	return err
 }
 

@@ -16,6 +16,7 @@ import (
 
 	"github.com/agentarea/pilotlight/activation/protocol"
 	"github.com/agentarea/pilotlight/internal/access"
+	"github.com/agentarea/pilotlight/sandbox/internal/member"
 	"github.com/agentarea/pilotlight/sandbox/schema"
 	"github.com/agentarea/pilotlight/sandbox/workspace"
 )
@@ -54,7 +55,7 @@ func onStored(handler func(context.Context, *gin.Context, storedRequest) error) 
 			return err
 		}
 		if request.save {
-			if _, err := ownWorkspace(c, access.User, task.WorkspaceID); err != nil {
+			if _, err := member.Workspace(c, access.User, task.WorkspaceID); err != nil {
 				return err
 			}
 		}

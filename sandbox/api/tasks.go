@@ -8,6 +8,7 @@ import (
 	"github.com/gin-gonic/gin"
 
 	"github.com/agentarea/pilotlight/internal/rest"
+	"github.com/agentarea/pilotlight/sandbox/internal/member"
 	"github.com/agentarea/pilotlight/sandbox/lease"
 	"github.com/agentarea/pilotlight/sandbox/provider"
 	"github.com/agentarea/pilotlight/sandbox/workspace"
@@ -45,7 +46,7 @@ func (a *API) listSessions(c *gin.Context) error {
 		return err
 	}
 	var scope lease.Scope
-	if scope.WorkspaceID, err = ownWorkspace(c, rest.Role(c), q.Get("workspace_id")); err != nil {
+	if scope.WorkspaceID, err = member.Workspace(c, rest.Role(c), q.Get("workspace_id")); err != nil {
 		return err
 	}
 	if _, err := taskOf(scalar(scope.WorkspaceID), anyID); err != nil && (!all || scope.WorkspaceID != "") {
@@ -76,7 +77,7 @@ func (a *API) deleteTask(c *gin.Context) error {
 	}
 	// Older callers name no workspace. Their tasks' ids are unique.
 	scope := lease.Scope{TaskID: c.Param("id")}
-	if scope.WorkspaceID, err = ownWorkspace(c, rest.Role(c), q.Get("workspace_id")); err != nil {
+	if scope.WorkspaceID, err = member.Workspace(c, rest.Role(c), q.Get("workspace_id")); err != nil {
 		return err
 	}
 	if _, err := taskOf(scalar(cmp.Or(scope.WorkspaceID, anyID)), scalar(scope.TaskID)); err != nil {

@@ -1,9 +1,7 @@
 package workspace
 
 import (
-	"bytes"
 	"context"
-	"io"
 	"slices"
 
 	"github.com/agentarea/pilotlight/sandbox/workspace/internal/format"
@@ -38,9 +36,7 @@ func (c *Collection) Compact(ctx context.Context) (bool, error) {
 
 	e := t.newEdit(ctx)
 	defer e.close()
-	relocation := format.Relocation{From: sparse, Sink: func(node []byte) (format.Location, error) {
-		return e.nodes.add(bytes.NewReader(node), int64(len(node)), io.Discard)
-	}}
+	relocation := format.Relocation{From: sparse, Sink: e.addNode}
 	if relocation.Copies, err = copyContents(ctx, e, sparse); err != nil {
 		return false, err
 	}

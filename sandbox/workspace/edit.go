@@ -96,9 +96,12 @@ func (e *edit) write(root format.Ref, changes []format.Change) (format.Ref, erro
 	if e.tree.inManifest {
 		return e.tree.nodes.Apply(e.ctx, root, changes, e.tree.source.keep)
 	}
-	return e.tree.nodes.Apply(e.ctx, root, changes, func(node []byte) (format.Location, error) {
-		return e.nodes.add(bytes.NewReader(node), int64(len(node)), io.Discard)
-	})
+	return e.tree.nodes.Apply(e.ctx, root, changes, e.addNode)
+}
+
+// addNode is the format.Sink that writes to packs.
+func (e *edit) addNode(node []byte) (format.Location, error) {
+	return e.nodes.add(bytes.NewReader(node), int64(len(node)), io.Discard)
 }
 
 // finish waits for the packs, and then makes next the head.

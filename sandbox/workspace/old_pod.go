@@ -99,13 +99,6 @@ func (c *checkout) classify(
 }
 
 func (c *checkout) writeToOldPod(ctx context.Context, entries []protocol.Entry, contents io.Reader) error {
-	var request protocol.WriteRequest
-	for _, entry := range entries {
-		if entry.Kind == protocol.Removed {
-			request.Remove = append(request.Remove, entry.Path)
-		} else {
-			request.Entries = append(request.Entries, entry)
-		}
-	}
-	return c.pod.Write(ctx, request, func(protocol.Entry) (io.ReadCloser, error) { return io.NopCloser(contents), nil })
+	open := func(protocol.Entry) (io.ReadCloser, error) { return io.NopCloser(contents), nil }
+	return c.pod.Write(ctx, protocol.WriteRequestOf(entries), open)
 }

@@ -14,12 +14,8 @@ import (
 	"github.com/agentarea/pilotlight/sandbox/workspace/internal/format"
 )
 
-const (
-	// mountPoint is where a pod has the files, so an absolute link below it stays among them.
-	mountPoint = "/workspace"
-	// maxLinks is how many links Linux follows in one path.
-	maxLinks = 40
-)
+// maxLinks is how many links Linux follows in one path.
+const maxLinks = 40
 
 // ErrBehind says that the stored files must take in the Python API's manifest before they are read.
 var ErrBehind = errors.New("the Python API has supplied files that are not taken in yet")
@@ -52,12 +48,8 @@ func (s *Store) openStored(
 	return &Stored{t}, nil
 }
 
-func (t *storedTree) peek(ctx context.Context) (err error) {
-	head := t.readHeadAhead(ctx)
-	t.pointer, err = t.current(ctx)
-	read := head()
-	t.head, t.etag = read.head, read.etag
-	if err := cmp.Or(err, read.err); err != nil {
+func (t *storedTree) peek(ctx context.Context) error {
+	if err := t.readHeadAndPointer(ctx); err != nil {
 		return err
 	}
 	if t.hasNewSupply() {
@@ -72,7 +64,7 @@ func (s *Stored) Close() { s.tree.close() }
 // CleanPath reads a path as people write it: with ./ or /workspace/ before it, or a slash after it.
 // The top is "". Unlike CheckPath, it takes every name that a pod can store.
 func CleanPath(text string) (protocol.Path, error) {
-	if inside, ok := belowMountPoint(text); ok {
+	if inside, ok := belowWorkspaceDir(text); ok {
 		text = inside
 	}
 	if strings.HasPrefix(text, "/") && text != "/" {
@@ -81,8 +73,9 @@ func CleanPath(text string) (protocol.Path, error) {
 	return joinPath("", text)
 }
 
-func belowMountPoint(path string) (string, bool) {
-	rest, ok := strings.CutPrefix(path+"/", mountPoint+"/")
+// belowWorkspaceDir makes a path relative if it lies in the folder where a pod has the files.
+func belowWorkspaceDir(path string) (string, bool) {
+	rest, ok := strings.CutPrefix(path+"/", protocol.WorkspaceDir+"/")
 	return rest, ok
 }
 
@@ -177,7 +170,7 @@ func (s *Stored) resolve(
 			return "", nil, invalid("path %.200q has too many levels of symbolic links", path)
 		}
 		target := string(entry.Target)
-		if inside, ok := belowMountPoint(target); ok {
+		if inside, ok := belowWorkspaceDir(target); ok {
 			at, target = "", inside
 		} else if strings.HasPrefix(target, "/") {
 			return "", nil, invalid("path %.200q leads out of the workspace, to %.200q", path, target)

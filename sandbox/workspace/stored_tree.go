@@ -1,6 +1,7 @@
 package workspace
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -74,6 +75,18 @@ func (t *storedTree) readHeadAhead(ctx context.Context) func() headDocument {
 	return read
 }
 
+// readHeadAndPointer reads the two side by side.
+func (t *storedTree) readHeadAndPointer(ctx context.Context) (err error) {
+	awaitHead := t.readHeadAhead(ctx)
+	t.pointer, err = t.current(ctx)
+	read := awaitHead()
+	if err := cmp.Or(err, read.err); err != nil {
+		return err
+	}
+	t.head, t.found, t.etag = read.head, read.head, read.etag
+	return nil
+}
+
 // load reads the head. A task that has only a manifest is migrated.
 func (t *storedTree) load(ctx context.Context) error { return t.adopt(ctx, t.readHead(ctx)) }
 
@@ -90,16 +103,10 @@ func (t *storedTree) adopt(ctx context.Context, read headDocument) error {
 
 // refresh is load, and also takes in what the Python API has supplied since.
 func (t *storedTree) refresh(ctx context.Context) error {
-	return untilUnchanged(func() (err error) {
-		head := t.readHeadAhead(ctx)
-		t.pointer, err = t.current(ctx)
-		read := head()
-		if err != nil {
+	return untilUnchanged(func() error {
+		if err := t.readHeadAndPointer(ctx); err != nil {
 			return err
-		} else if read.err != nil {
-			return read.err
 		}
-		t.head, t.found, t.etag = read.head, read.head, read.etag
 		if t.etag == "" {
 			t.head.Epoch = t.pointer.epoch
 		}

@@ -88,18 +88,15 @@ func (s *Server) control(handler func(*gin.Context) error) gin.HandlerFunc {
 	}
 }
 
-func isError[E error](err error) bool {
-	_, ok := errors.AsType[E](err)
-	return ok
-}
-
 // controlError is the one place where the control plane's errors become statuses. The SDK repeats a request on 429
 // and 503, and takes 409 from a pause to mean that all is well.
 func controlError(err error) *rest.Error {
 	if refusal, ok := errors.AsType[*rest.Error](err); ok {
 		return refusal
 	}
-	// Anything else is the trouble of the cluster, a pod or S3, and may pass.
+	_, unsaved := errors.AsType[*lease.UnsavedError](err)
+	_, overLimit := errors.AsType[*workspace.LimitError](err)
+	// An error that is not listed comes from the cluster, a pod or S3, and a retry may succeed.
 	code, slug := http.StatusServiceUnavailable, "sandbox_unavailable"
 	switch {
 	case isDatabaseError(err):
@@ -108,9 +105,9 @@ func controlError(err error) *rest.Error {
 		code, slug = http.StatusNotFound, "not_found"
 	case errors.Is(err, live.ErrPaused):
 		code, slug = http.StatusConflict, "sandbox_paused"
-	case isError[*lease.UnsavedError](err):
+	case unsaved:
 		code, slug = http.StatusInternalServerError, "unsaved_files"
-	case isError[*workspace.LimitError](err):
+	case overLimit:
 		code, slug = http.StatusRequestEntityTooLarge, "workspace_file_quota_exceeded"
 	case errors.Is(err, workspace.ErrInvalid), errors.Is(err, lease.ErrNotOffered):
 		code, slug = http.StatusBadRequest, "invalid_request"

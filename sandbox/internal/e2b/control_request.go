@@ -2,6 +2,7 @@ package e2b
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"net/http"
@@ -113,14 +114,13 @@ func (b newSandboxBody) request(settings config.Live) (live.Request, error) {
 	if err != nil {
 		return live.Request{}, err
 	}
-	for _, err := range []error{
+	err = cmp.Or(
 		b.checkOffered(settings),
 		checkPairs("metadata", b.Metadata, maxMetadataBytes),
 		checkPairs("envVars", b.EnvVars, maxEnvVarsBytes),
-	} {
-		if err != nil {
-			return live.Request{}, err
-		}
+	)
+	if err != nil {
+		return live.Request{}, err
 	}
 	for name := range b.EnvVars {
 		if name == "" || strings.Contains(name, "=") {

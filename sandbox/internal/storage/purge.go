@@ -54,10 +54,10 @@ func (s *Storage) Purge(ctx context.Context, task workspace.Task) error {
 // Stop ends a task's executions and destroys its sandbox, unsaved. It needs nothing of S3.
 func (s *Storage) Stop(ctx context.Context, task workspace.Task) error {
 	// In this order, no queued execution takes the loss of its sandbox for a reason to get another.
-	if err := s.Executions.Interrupt(ctx, scopeOf(task)); err != nil {
+	if err := s.Executions.Interrupt(ctx, lease.ScopeOf(task)); err != nil {
 		return err
 	}
-	return s.Leases.Destroy(ctx, scopeOf(task))
+	return s.Leases.Destroy(ctx, lease.ScopeOf(task))
 }
 
 // stopAndErase needs the task's lock, under which the task gets no new sandbox.

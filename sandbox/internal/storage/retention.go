@@ -7,6 +7,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/agentarea/pilotlight/sandbox/lease"
 	"github.com/agentarea/pilotlight/sandbox/schema"
 	"github.com/agentarea/pilotlight/sandbox/workspace"
 	"github.com/agentarea/pilotlight/sandbox/workspace/bucket"
@@ -71,7 +72,7 @@ func (s *Storage) purgeIfUnused(ctx context.Context, task workspace.Task) error 
 			return err
 		}
 		// The task has no sandbox. This forgets what is noted of its last one.
-		if err := s.Leases.Destroy(ctx, scopeOf(task)); err != nil {
+		if err := s.Leases.Destroy(ctx, lease.ScopeOf(task)); err != nil {
 			return err
 		}
 		if err := s.erase(ctx, task); err != nil {
@@ -88,7 +89,7 @@ func (s *Storage) recentlyUsed(ctx context.Context, task workspace.Task) (bool, 
 		s.NoteUse(ctx, task) // The next passes need not ask again.
 		return true, err
 	}
-	if leases, err := s.Leases.List(ctx, scopeOf(task)); err != nil || len(leases) > 0 {
+	if leases, err := s.Leases.List(ctx, lease.ScopeOf(task)); err != nil || len(leases) > 0 {
 		return true, err
 	}
 	if unfinished, err := s.Executions.Unfinished(ctx, task); err != nil || unfinished {

@@ -70,7 +70,3 @@ func (s *Storage) NoteUse(ctx context.Context, task workspace.Task) {
 		s.Log.Warn("cannot note a task's use", "workspace", task.WorkspaceID, "task", task.TaskID, "error", err)
 	}
 }
-
-func scopeOf(task workspace.Task) lease.Scope {
-	return lease.Scope{WorkspaceID: task.WorkspaceID, TaskID: task.TaskID}
-}

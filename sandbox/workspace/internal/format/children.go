@@ -11,17 +11,14 @@ import (
 // Children returns what is directly in a folder, which is "" for the top, sorted by name.
 // In anything but a folder there is nothing.
 func (r *Reader) Children(ctx context.Context, root Ref, folder protocol.Path) ([]Entry, error) {
-	if folder != "" {
-		entry, err := r.Lookup(ctx, root, folder)
-		if err != nil {
-			return nil, err
-		}
-		root, folder = entry.folder(), folder+"/"
+	ref, prefix, err := r.enter(ctx, root, folder)
+	if err != nil {
+		return nil, err
 	}
 	var children []Entry
 	var below []Ref
-	err := r.each(ctx, root, 0, nil, func(e *Entry) {
-		children = append(children, *e.at(folder + e.Path))
+	err = r.each(ctx, ref, 0, nil, func(e *Entry) {
+		children = append(children, *e.at(prefix + e.Path))
 		below = append(below, e.folder())
 	})
 	r.source.Prefetch(ctx, below)

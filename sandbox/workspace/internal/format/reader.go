@@ -65,9 +65,7 @@ func (r *Reader) Lookup(ctx context.Context, root Ref, path protocol.Path) (*Ent
 		}
 		root = found.folder()
 	}
-	entry := *found
-	entry.Path = path
-	return &entry, nil
+	return found.at(path), nil
 }
 
 func (r *Reader) child(ctx context.Context, folder Ref, name protocol.Path) (*Entry, error) {
@@ -97,14 +95,20 @@ func (n node) find(name protocol.Path) *Entry {
 // Walk visits all that is below a folder, which is "" for the top, in the order of ComparePaths.
 // Below anything but a folder there is nothing.
 func (r *Reader) Walk(ctx context.Context, root Ref, folder protocol.Path, visit func(Entry) error) error {
-	if folder != "" {
-		entry, err := r.Lookup(ctx, root, folder)
-		if err != nil {
-			return err
-		}
-		root, folder = entry.folder(), folder+"/"
+	ref, prefix, err := r.enter(ctx, root, folder)
+	if err != nil {
+		return err
 	}
-	return r.diff(ctx, Ref{}, root, folder, func(change Change) error { return visit(*change.New) })
+	return r.diff(ctx, Ref{}, ref, prefix, func(change Change) error { return visit(*change.New) })
+}
+
+// enter returns a folder's node, and what the paths in it start with.
+func (r *Reader) enter(ctx context.Context, root Ref, folder protocol.Path) (_ Ref, prefix protocol.Path, _ error) {
+	if folder == "" {
+		return root, "", nil
+	}
+	entry, err := r.Lookup(ctx, root, folder)
+	return entry.folder(), folder + "/", err
 }
 
 // Diff returns every path that differs between two trees, in the order of ComparePaths.
