@@ -6,6 +6,8 @@ import (
 	"context"
 	"encoding/json"
 	"io"
+	"maps"
+	"slices"
 	"sync"
 
 	"github.com/agentarea/pilotlight/activation/protocol"
@@ -142,4 +144,17 @@ func (t *Table) Output(ctx context.Context, request protocol.OutputRequest) (io.
 		return nil, protocol.Errorf(protocol.Invalid, "offset must not be negative")
 	}
 	return stream.reader(ctx, request.Offset, request.Follow)
+}
+
+// KillAll kills the commands that are running, and returns when they have ended.
+func (t *Table) KillAll() {
+	t.mu.Lock()
+	all := slices.Collect(maps.Values(t.byID))
+	t.mu.Unlock()
+	for _, e := range all {
+		e.cancel(errKilled)
+	}
+	for _, e := range all {
+		<-e.done
+	}
 }

@@ -3,7 +3,6 @@ package protocol
 import (
 	"bufio"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -139,46 +138,6 @@ func (c Client) ListPath(ctx context.Context, path Path, depth int) ([]PathInfo,
 	return callList[PathInfo](ctx, c, ListPathRoute, ListPathRequest{path, depth}, MaxListedNames)
 }
 
-// callSmall is call for an answer of one item, which leaves a pod no room to fill the caller's memory.
-func callSmall[Answer any](ctx context.Context, c Client, route Route, request any) (answer Answer, err error) {
-	body, err := c.send(ctx, route, request)
-	if err != nil {
-		return answer, err
-	}
-	defer body.Close()
-	err = decodeHead(bufio.NewReader(body), bufferBytes, &answer)
-	return answer, err
-}
-
-// callList is call for an answer that is an array. It counts the items as they come,
-// since a short item takes far more memory than bytes on the wire.
-func callList[Item any](ctx context.Context, c Client, route Route, request any, limit int) ([]Item, error) {
-	body, err := c.send(ctx, route, request)
-	if err != nil {
-		return nil, err
-	}
-	defer body.Close()
-	stream := json.NewDecoder(io.LimitReader(body, MaxHeadBytes))
-	if _, err := stream.Token(); err != nil {
-		return nil, err
-	}
-	var items []Item
-	for stream.More() {
-		if len(items) == limit {
-			return nil, Errorf(Failed, "the sandbox answered %s with more than %d items", route.Path, limit)
-		}
-		var item Item
-		if err := stream.Decode(&item); err != nil {
-			return nil, err
-		}
-		items = append(items, item)
-	}
-	if _, err := stream.Token(); err != nil {
-		return nil, fmt.Errorf("reading the sandbox's answer to %s: %w", route.Path, err)
-	}
-	return items, nil
-}
-
 // MakeDir makes a folder and those above it.
 func (c Client) MakeDir(ctx context.Context, path Path) (MadeDir, error) {
 	return callSmall[MadeDir](ctx, c, MakeDirRoute, PathRequest{path})
@@ -194,20 +153,4 @@ func (c Client) MovePath(ctx context.Context, from, to Path) (PathInfo, error) {
 func (c Client) RemovePath(ctx context.Context, path Path) error {
 	_, err := callSmall[struct{}](ctx, c, RemovePathRoute, PathRequest{path})
 	return err
-}
-
-// once returns a client for calls that must not be repeated, or whose length is not known.
-func (c Client) once() Client {
-	c.Transport = chunkedTransport{c.Transport}
-	return c
-}
-
-// chunkedTransport sends each body as a stream, which a transport cannot send again.
-type chunkedTransport struct{ next http.RoundTripper }
-
-func (t chunkedTransport) RoundTrip(request *http.Request) (*http.Response, error) {
-	chunked := *request
-	chunked.ContentLength = -1
-	chunked.GetBody = nil
-	return t.next.RoundTrip(&chunked)
 }

@@ -4,6 +4,7 @@ import (
 	"mime"
 	"path"
 	"regexp"
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -52,4 +53,33 @@ func ContentType(name string) string {
 		return mediaType
 	}
 	return "application/octet-stream"
+}
+
+// CleanPath reads a path as people write it: with ./ or /workspace/ before it, or a slash after it.
+// The top is "". Unlike CheckPath, it takes every name that a pod can store.
+func CleanPath(text string) (protocol.Path, error) {
+	if inside, ok := belowWorkspaceDir(text); ok {
+		text = inside
+	}
+	if strings.HasPrefix(text, "/") && text != "/" {
+		return "", invalid("path %.200q must be relative to the workspace", text)
+	}
+	return joinPath("", text)
+}
+
+// belowWorkspaceDir makes a path relative if it lies in the folder where a pod has the files.
+func belowWorkspaceDir(path string) (string, bool) {
+	rest, ok := strings.CutPrefix(path+"/", protocol.WorkspaceDir+"/")
+	return rest, ok
+}
+
+// joinPath drops the parts of relative that are empty or ".", and refuses "..".
+func joinPath(folder protocol.Path, relative string) (protocol.Path, error) {
+	parts := strings.Split(string(folder)+"/"+relative, "/")
+	parts = slices.DeleteFunc(parts, func(part string) bool { return part == "" || part == "." })
+	path := protocol.Path(strings.Join(parts, "/"))
+	if path == "" {
+		return "", nil
+	}
+	return path, fileRefusal(path.Check())
 }

@@ -6,9 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"strconv"
-	"sync"
-	"time"
 
 	"connectrpc.com/connect"
 
@@ -22,10 +19,6 @@ const (
 	sandboxUser = "user"
 	// maxMessageBytes bounds one message of a request.
 	maxMessageBytes = 4 << 20
-
-	keepAliveHeader = "Keepalive-Ping-Interval"
-	// maxKeepAliveInterval is below the minute after which many proxies drop a silent stream.
-	maxKeepAliveInterval = 50 * time.Second
 )
 
 // jsonCodec lets Connect carry plain structs. Their tags must follow Protobuf's mapping to JSON.
@@ -131,46 +124,6 @@ func (s *Server) serveStream(ctx context.Context, header http.Header, serve func
 	}
 	defer release()
 	return serveRPC(ctx, header, serve)
-}
-
-func keepAliveInterval(header http.Header) time.Duration {
-	seconds, err := strconv.ParseUint(header.Get(keepAliveHeader), 10, 16)
-	if err != nil || seconds == 0 {
-		return maxKeepAliveInterval
-	}
-	return min(time.Duration(seconds)*time.Second, maxKeepAliveInterval)
-}
-
-// withKeepAlive returns a send that is followed by keepAlive whenever it has been silent for the interval, until stop.
-func withKeepAlive[Message any](
-	rawSend func(*Message) error, keepAlive *Message, interval time.Duration,
-) (send func(*Message) error, stop func()) {
-	var (
-		mu      sync.Mutex // guards the stream, and what follows
-		timer   *time.Timer
-		stopped bool
-	)
-	send = func(message *Message) error {
-		mu.Lock()
-		defer mu.Unlock()
-		if stopped {
-			return context.Canceled
-		}
-		err := rawSend(message)
-		if timer == nil {
-			timer = time.AfterFunc(interval, func() { _ = send(keepAlive) }) // A broken stream ends its context.
-		}
-		timer.Reset(interval)
-		return err
-	}
-	return send, func() {
-		mu.Lock()
-		defer mu.Unlock()
-		stopped = true
-		if timer != nil {
-			timer.Stop()
-		}
-	}
 }
 
 var rpcCodes = map[protocol.Code]connect.Code{
