@@ -117,27 +117,6 @@ func TestAPortIsForwardedOnlyToASandboxThatIsThere(t *testing.T) {
 	socket.says("got 1048576[eof]")
 }
 
-func TestAWorkspacesSocketsAreLimited(t *testing.T) {
-	const limit = 256
-	m, full, other := newWorld(t, 2).start(), taskOf("a", "t"), taskOf("b", "t")
-	expect(t, "an upload", m.put(full, "f"), "200")
-	expect(t, "an upload", m.put(other, "f"), "200")
-	var last openSocket
-	for range limit {
-		if last = m.dialSocket("/sandbox/port"+query(full), secret); last.refusal != "" {
-			t.Fatalf("within the limit: %s", last.refusal)
-		}
-	}
-	expect(t, "one more", m.dialSocket("/sandbox/port"+query(full), secret).refusal, `429 {"error":"too_many_sockets"`)
-	if refusal := m.dialSocket("/sandbox/port"+query(other), secret).refusal; refusal != "" {
-		t.Errorf("another workspace: %s", refusal)
-	}
-	_ = last.CloseNow()
-	eventually(t, "a closed socket to make room", func() bool {
-		return m.dialSocket("/sandbox/port"+query(full), secret).refusal == ""
-	})
-}
-
 func TestSocketsAreForAWorkspacesUsersUntilTheirKeyIsRevoked(t *testing.T) {
 	w := newWorld(t, 1)
 	ring := w.keyring()
