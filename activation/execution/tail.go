@@ -9,7 +9,7 @@ import (
 // omissionBytes is the room for the line that stands for the middle of a stream.
 const omissionBytes = 64
 
-// tail keeps the last bytes of a stream, in a file that is written round and round.
+// tail keeps the last bytes of a stream, in a file that serves as a ring buffer.
 type tail struct {
 	capacity int64
 	spoolDir string
@@ -41,7 +41,7 @@ func (t *tail) flush(w io.Writer) (whole bool) {
 		return t.err == nil
 	}
 	kept := min(t.written, t.capacity)
-	// Where there is hardly any room, it goes to the output itself.
+	// A tiny capacity is all used for output, with no line about what is left out.
 	if t.written > t.capacity && t.capacity >= 2*omissionBytes {
 		kept -= omissionBytes
 		fmt.Fprintf(w, "\n[%d bytes of output are left out here]\n", t.written-kept)

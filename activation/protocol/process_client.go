@@ -39,7 +39,8 @@ func (c Client) SendInput(ctx context.Context, process ProcessSelector, data []b
 	for {
 		size := min(len(data), MaxStdinBytes)
 		_, err := call[struct{}](ctx, c, SendInputRoute, InputRequest{process, rand.Text(), data[:size]})
-		if data = data[size:]; err != nil || len(data) == 0 {
+		data = data[size:]
+		if err != nil || len(data) == 0 {
 			return err
 		}
 	}

@@ -22,7 +22,8 @@ type parent struct {
 // For any other entry it does nothing and returns "".
 func (u *Unpacker) addNewFile(header *tar.Header, content io.Reader) (string, error) {
 	asked, base := path.Split(path.Clean("/" + header.Name))
-	if header.Typeflag != tar.TypeReg || strings.HasPrefix(base, whiteoutPrefix) || len(header.Name) >= syscall.PathMax {
+	isWhiteout := strings.HasPrefix(base, whiteoutPrefix)
+	if header.Typeflag != tar.TypeReg || isWhiteout || len(header.Name) >= syscall.PathMax {
 		return "", nil
 	}
 	if u.parent.asked != asked && !u.openParent(asked) {

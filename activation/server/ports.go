@@ -16,7 +16,7 @@ import (
 	"github.com/agentarea/pilotlight/activation/protocol"
 )
 
-// portDialTimeout is spent only on a port whose backlog is full.
+// portDialTimeout passes only when a port's listen backlog is full. A closed port refuses at once.
 const portDialTimeout = 10 * time.Second
 
 const upgraded = "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: " +

@@ -75,7 +75,7 @@ func (r *Running) readUntil(ctx context.Context, enough func() bool) error {
 		case errors.Is(err, os.ErrDeadlineExceeded):
 			return context.Cause(ctx)
 		case err != nil:
-			// The program killed its supervisor. It does not get to run on unwatched.
+			// The program killed its supervisor. It is ended too, since nothing would watch it.
 			r.exit = r.supervisor.Stop()
 			r.supervisor.KillLeftovers()
 		case report.Kind == started:

@@ -49,9 +49,10 @@ func (t *Tree) Changes(ctx context.Context, request protocol.ChangesRequest) (pr
 	if err := t.hashAll(ctx, unhashed, request.HashBytes); err != nil {
 		return protocol.Changes{}, nil, err
 	}
-	for _, doubted := range s.doubted {
-		if doubted.now.Entry == doubted.before.Entry && doubted.now.SHA256 != "" {
-			doubted.now.changed = doubted.before.changed
+	// A file that was read again and has the digest that it had is no change.
+	for _, file := range s.rechecks {
+		if file.now.Entry == file.before.Entry && file.now.SHA256 != "" {
+			file.now.changed = file.before.changed
 		}
 	}
 

@@ -39,7 +39,7 @@ func (c *cursor) moveTo(path protocol.Path) (name string, ok bool) {
 	if c.folder == nil || c.path != path.Parent() {
 		c.close()
 		c.path = path.Parent()
-		_ = c.tree.at(path, c.how, func(parent folder, _ string) error { // the Tree meets any error again
+		_ = c.tree.at(path, c.how, func(parent folder, _ string) error { // On an error the Tree takes over.
 			fd, err := unix.FcntlInt(uintptr(parent.fd), unix.F_DUPFD_CLOEXEC, 0)
 			if err == nil {
 				c.folder = &folder{fd: fd}

@@ -24,11 +24,11 @@ type search struct {
 
 	names, text       int
 	foundDependencies bool
-	// doubted are files that look as they did, but may have been written again within one tick of the clock.
-	doubted []doubt
+	// rechecks are files that look as they did, but may have been written again within one tick of the clock.
+	rechecks []recheck
 }
 
-type doubt struct {
+type recheck struct {
 	before record
 	now    *record
 }
@@ -142,7 +142,7 @@ func (s *search) file(entry protocol.Entry, now stamp) error {
 		if r.settled {
 			return nil
 		}
-		s.doubted = append(s.doubted, doubt{before: *r, now: r})
+		s.rechecks = append(s.rechecks, recheck{before: *r, now: r})
 	}
 	r.item, r.changed = item{Entry: entry, stamp: now, settled: now.settledAt(s.started)}, s.known.clock
 	return nil

@@ -11,7 +11,7 @@ import (
 // maxWarnings bounds the ignored fields that are named for one object.
 const maxWarnings = 20
 
-// members are the names in a JSON object. That of a null maps to nil.
+// members are the names in a JSON object. A name whose value is null maps to nil.
 type members map[string]*anyValue
 
 // anyValue takes any JSON, and keeps none of it.
@@ -36,7 +36,8 @@ func (m members) ignored(prefix string, into any) (warnings []string) {
 	return warnings
 }
 
-// refuseNoInternet is for the objects that lack that field. With a mere warning, the command would have the internet.
+// refuseNoInternet refuses no_internet in an object that has no such field. If it were ignored with a warning,
+// the command would run with the internet.
 func (m members) refuseNoInternet(prefix string) error {
 	for name, value := range m {
 		if value != nil && strings.EqualFold(name, "no_internet") {

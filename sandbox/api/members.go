@@ -22,7 +22,7 @@ func ownTask(c *gin.Context, workspaceID, taskID scalar) (workspace.Task, error)
 	return taskOf(scalar(id), taskID)
 }
 
-// checkExecution has another workspace's execution look to a member like one that does not exist.
+// checkExecution checks the caller's role. To a member, another workspace's execution looks as if it did not exist.
 func checkExecution(c *gin.Context, record execution.Record) error {
 	noteExecution(c, record)
 	if !rest.Caller(c).Is(access.Viewer, record.Task.WorkspaceID) {

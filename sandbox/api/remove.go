@@ -9,7 +9,7 @@ import (
 // Remove ends the selected tasks' executions, saves their files and releases their sandboxes.
 // A sandbox that cannot be saved is kept, and gives a *lease.UnsavedError.
 func (a *API) Remove(ctx context.Context, scope lease.Scope) error {
-	// In this order, no queued execution takes the loss of its sandbox for a reason to get another.
+	// The executions end first. Otherwise a queued one would find its sandbox gone, and claim a new one.
 	if err := a.Executions.StopAll(ctx, scope); err != nil {
 		return err
 	}

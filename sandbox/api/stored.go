@@ -36,7 +36,7 @@ type storedRequest struct {
 	query
 	task workspace.Task
 	path protocol.Path
-	// save has a live sandbox saved first.
+	// save asks for the task's sandbox, if it has one, to be saved first.
 	save bool
 }
 
@@ -156,7 +156,7 @@ func (a *API) getStoredContent(ctx context.Context, c *gin.Context, r storedRequ
 		if _, err := io.Copy(answer, content); err != nil {
 			return err
 		}
-		answer.begin() // An empty file has not done so.
+		answer.begin() // For an empty file, no write has sent the headers.
 		return nil
 	})
 }

@@ -22,7 +22,7 @@ type PrivateInput struct {
 	Stdin       []byte            `json:"stdin,omitempty"`
 }
 
-// privateInputRow, with an execution's id, names the row in which an input opens.
+// privateInputRow, followed by an execution's id, binds an encrypted input to its row: no other row can decrypt it.
 const privateInputRow = "pilotlight private input v1 "
 
 func (p PrivateInput) encrypt(secret, executionID string) ([]byte, error) {

@@ -56,7 +56,7 @@ func (l *Leases) Choose(ctx context.Context, task workspace.Task, choice Choice)
 	if !choice.IsDefault() && !l.replica.Upgraded() {
 		return config.Template{}, ErrUpgrading
 	}
-	// In the turn of reserve, so that a sandbox is either claimed with this choice or seen here.
+	// This takes the same lock as reserve, so a sandbox is either claimed with this choice or seen here.
 	recorded, found, err := schema.OneInTurn(ctx, l.db, leasesTurn(task), pgx.RowToStructByPos[Choice], `
 		WITH stored AS (
 			INSERT INTO pilotlight.stored_tasks (workspace_id, task_id) VALUES ($1, $2)

@@ -57,7 +57,8 @@ func (h *Hold) end(ctx context.Context, reason, lost string) error {
 	l := h.leases
 	_, deleted, err := schema.One(ctx, l.db, pgx.RowTo[string], `
 		WITH lease AS (
-			DELETE FROM pilotlight.leases WHERE id = $1 RETURNING id, workspace_id, task_id, files IS NOT NULL AS restored
+			DELETE FROM pilotlight.leases WHERE id = $1
+			RETURNING id, workspace_id, task_id, files IS NOT NULL AS restored
 		), outdated AS (
 			DELETE FROM pilotlight.ended_leases e USING lease
 			WHERE restored AND (e.workspace_id, e.task_id) = (lease.workspace_id, lease.task_id)
@@ -119,7 +120,8 @@ func (h *Hold) noteGaps(ctx context.Context, gaps workspace.Gaps) error {
 	task := h.Sandbox.Task
 	_, err := h.leases.db.Exec(ctx, `
 		UPDATE pilotlight.ended_leases SET gaps = $3 WHERE id = (
-			SELECT id FROM pilotlight.ended_leases WHERE workspace_id = $1 AND task_id = $2 ORDER BY ended_at DESC LIMIT 1
+			SELECT id FROM pilotlight.ended_leases WHERE workspace_id = $1 AND task_id = $2
+			ORDER BY ended_at DESC LIMIT 1
 		)`, task.WorkspaceID, task.TaskID, gaps)
 	return err
 }

@@ -20,7 +20,7 @@ import (
 const (
 	// saveAttemptTimeout bounds one attempt to save a sandbox, however much it holds.
 	saveAttemptTimeout = 30 * time.Minute
-	// The interval between attempts grows with the time since the first failure, from the one to the other.
+	// The interval between attempts grows with the time since the first failure, within these bounds.
 	minRetryInterval, maxRetryInterval = time.Second, 15 * time.Second
 	// releaseCallTimeout bounds telling a sandbox that it may end.
 	releaseCallTimeout = 2 * time.Second
@@ -152,7 +152,8 @@ func (h *Hold) saveAndEnd(ctx context.Context, seen Lease, force bool) error {
 		return err
 	}
 	if reason == wasIdle {
-		// A first save spares the background processes, since the task keeps the sandbox if it fails or a request comes.
+		// The first save leaves the background processes running, since the task keeps the sandbox if that save
+		// fails or a request comes.
 		if err := h.save(ctx); err != nil {
 			return err
 		}

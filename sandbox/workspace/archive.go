@@ -49,7 +49,8 @@ type archiver struct {
 }
 
 func (a *archiver) add(ctx context.Context, entry format.Entry) error {
-	if a.batch = append(a.batch, entry); len(a.batch) < archiveBatch {
+	a.batch = append(a.batch, entry)
+	if len(a.batch) < archiveBatch {
 		return nil
 	}
 	return a.flush(ctx)

@@ -96,16 +96,16 @@ func (c *checkout) catchUp(ctx context.Context) (behind bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	moment := scan.id
+	changesID := scan.id
 	if len(news) > 0 {
-		if moment, err = c.download(ctx, newEntries(news), false); err != nil {
+		if changesID, err = c.download(ctx, newEntries(news), false); err != nil {
 			return false, err
 		}
 	}
 	if len(local) > 0 {
-		moment = ""
+		changesID = ""
 	}
-	c.agree(moment)
+	c.agree(changesID)
 	return true, nil
 }
 
@@ -149,11 +149,12 @@ func (c *checkout) base(ctx context.Context) (format.Ref, error) {
 	return root, err
 }
 
-// agree records that the pod has taken in the head. moment, unless it is empty, is when it held nothing else.
-func (c *checkout) agree(moment string) {
+// agree records that the pod has taken in the head.
+// changesID, unless it is empty, is the ID of the pod's Changes at a time when it held nothing else.
+func (c *checkout) agree(changesID string) {
 	if !c.inManifest {
 		c.state.Tree, c.state.TreeGeneration = c.head.Source.String(), c.head.Generation
-		c.state.Changes, c.state.Scan = moment, ""
+		c.state.Changes, c.state.Scan = changesID, ""
 	} else if c.state.Tree != "" || c.state.Manifest != c.pointer.ManifestSHA256 {
 		c.state = State{Epoch: c.state.Epoch, Generation: c.pointer.Generation, Manifest: c.pointer.ManifestSHA256}
 	}

@@ -121,7 +121,7 @@ func (r *contentReader) close() {
 }
 
 func (r *contentReader) fetchAhead() {
-	for r.err == nil && r.started < min(len(r.spans), transfers) {
+	for r.err == nil && r.started < min(len(r.spans), concurrentRequests) {
 		s := r.spans[r.started]
 		if r.aheadBytes+s.End-s.Start > readAheadBytes {
 			return

@@ -29,9 +29,11 @@ func batchLength(count int, entry func(int) *format.Entry) int {
 	return count
 }
 
-// download writes entries into the pod, with content from S3, and reorders them. It returns the pod's name
-// for the moment after, which is empty if there was nothing to write.
-func (c *checkout) download(ctx context.Context, entries []format.Entry, dependencies bool) (moment string, err error) {
+// download writes entries into the pod, with content from S3, and reorders them. It returns the ID that
+// the pod's next Changes can start from, which is empty if there was nothing to write.
+func (c *checkout) download(
+	ctx context.Context, entries []format.Entry, dependencies bool,
+) (changesID string, err error) {
 	if len(entries) == 0 {
 		return "", nil
 	}
@@ -40,12 +42,12 @@ func (c *checkout) download(ctx context.Context, entries []format.Entry, depende
 	defer contents.close()
 	for len(entries) > 0 {
 		length := batchLength(len(entries), func(i int) *format.Entry { return &entries[i] })
-		if moment, err = c.writeBatch(ctx, entries[:length], dependencies, contents); err != nil {
+		if changesID, err = c.writeBatch(ctx, entries[:length], dependencies, contents); err != nil {
 			return "", fmt.Errorf("copy the workspace into the sandbox: %w", err)
 		}
 		entries = entries[length:]
 	}
-	return moment, nil
+	return changesID, nil
 }
 
 var writingOrder = []protocol.Kind{protocol.Removed, protocol.File, protocol.Symlink, protocol.Dir}

@@ -68,7 +68,7 @@ func (x *exporter) note(digest string, found bucket.Object, err error) error {
 // lookUp finds the objects that should be there already, and those that would be costly to copy again.
 func (x *exporter) lookUp(ctx context.Context, files []format.Entry) error {
 	calls, ctx := errgroup.WithContext(ctx)
-	calls.SetLimit(transfers)
+	calls.SetLimit(concurrentRequests)
 	for _, file := range files {
 		if file.Content == (format.Location{}) || file.Size > smallBytes {
 			calls.Go(func() error {
@@ -87,7 +87,7 @@ func (x *exporter) copy(ctx context.Context, files []format.Entry) error {
 	contents := x.openContents(ctx, files)
 	defer contents.close()
 	calls, ctx := errgroup.WithContext(ctx)
-	calls.SetLimit(transfers)
+	calls.SetLimit(concurrentRequests)
 	var err error
 	for i := 0; i < len(files) && err == nil && ctx.Err() == nil; i++ {
 		file := files[i]

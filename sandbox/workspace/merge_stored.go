@@ -9,7 +9,7 @@ import (
 )
 
 // merge returns the changes that bring into ours what theirs has made of base, by the rules of the function
-// merge. It gives that only the paths that can matter, so its cost follows their change and not the tree.
+// merge. That function gets only the paths that can matter, so the cost depends on their change and not on the tree.
 func (t *storedTree) merge(ctx context.Context, base, ours, theirs format.Ref) ([]format.Change, error) {
 	theirChanges, err := t.nodes.Diff(ctx, base, theirs)
 	if err != nil {

@@ -17,8 +17,8 @@ const (
 	blockCacheBytes = 32 << 20
 	// blockOverheadBytes is what the cache spends on a block beside its bytes.
 	blockOverheadBytes = 256
-	// transfers bounds one call's requests to S3 at a time.
-	transfers = 16
+	// concurrentRequests bounds one call's requests to S3 at a time.
+	concurrentRequests = 16
 )
 
 type blockKey struct {
@@ -106,7 +106,7 @@ func (s *nodeSource) Prefetch(ctx context.Context, refs []format.Ref) {
 		return
 	}
 	fetches, ctx := errgroup.WithContext(ctx)
-	fetches.SetLimit(transfers)
+	fetches.SetLimit(concurrentRequests)
 	for key := range missing {
 		fetches.Go(func() error {
 			_, err := s.block(ctx, key)

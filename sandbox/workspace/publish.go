@@ -25,7 +25,8 @@ func (t *storedTree) publish(ctx context.Context) (leftOut string, err error) {
 			return err
 		}
 		fitting := all
-		if leftOut = ""; t.store.publishLimits.checkManifest(all) != nil {
+		leftOut = ""
+		if t.store.publishLimits.checkManifest(all) != nil {
 			if fitting, leftOut, err = t.trim(ctx, all); err != nil {
 				return err
 			}
@@ -38,7 +39,7 @@ func (t *storedTree) publish(ctx context.Context) (leftOut string, err error) {
 	return leftOut, nil
 }
 
-// commitToManifest is a commit while the task may have no head. All of it must fit.
+// commitToManifest is the commit of a tree that is inManifest. The whole source must fit in the manifest.
 func (t *storedTree) commitToManifest(ctx context.Context, next format.Head) error {
 	all, err := t.entriesBelow(ctx, next.Source, "")
 	if err != nil {

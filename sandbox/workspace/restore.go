@@ -22,20 +22,20 @@ func (s *Store) RestoreAndReport(ctx context.Context, pod protocol.Client) (stat
 		if err := c.refresh(ctx); err != nil {
 			return err
 		}
-		var moment string
+		var changesID string
 		if !c.head.Source.Empty() {
-			if moment, gaps, err = c.restore(ctx); err != nil {
+			if changesID, gaps, err = c.restore(ctx); err != nil {
 				return err
 			}
 		}
 		c.state.Epoch = max(time.Now().UnixMicro(), c.head.Epoch+1, c.pointer.epoch+1)
-		c.agree(moment)
+		c.agree(changesID)
 		return nil
 	})
 	return state, gaps, err
 }
 
-func (c *checkout) restore(ctx context.Context) (moment string, gaps Gaps, err error) {
+func (c *checkout) restore(ctx context.Context) (changesID string, gaps Gaps, err error) {
 	// An earlier attempt may have left files, even of another generation.
 	leftovers, err := c.scanSource(ctx, false)
 	if err != nil {
@@ -63,11 +63,11 @@ func (c *checkout) restore(ctx context.Context) (moment string, gaps Gaps, err e
 	if err != nil {
 		return "", gaps, err
 	}
-	moment, err = source.finish(ctx)
+	changesID, err = source.finish(ctx)
 	if len(gaps.Missing) > 0 {
-		moment = "" // the pod lacks something that the head has
+		changesID = "" // the pod lacks something that the head has
 	}
-	return moment, gaps, err
+	return changesID, gaps, err
 }
 
 // restoreDependencies writes the saved dependency folders that the source still has.
@@ -145,6 +145,6 @@ func (w *treeWriter) add(ctx context.Context, entry format.Entry) error {
 	return err
 }
 
-func (w *treeWriter) finish(ctx context.Context) (moment string, err error) {
+func (w *treeWriter) finish(ctx context.Context) (changesID string, err error) {
 	return w.download(ctx, append(w.files, w.folders...), w.dependencies)
 }

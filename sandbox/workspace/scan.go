@@ -10,7 +10,7 @@ import (
 
 // scan is what a pod says it holds.
 type scan struct {
-	// id names the moment, if the pod can.
+	// id is what the next scan can start from. A pod of the first release gives none.
 	id string
 	// full says that entries are all there is, and not just what has changed.
 	full            bool

@@ -137,7 +137,8 @@ func (s *Stored) resolve(
 			continue
 		}
 
-		if links++; links > maxLinks {
+		links++
+		if links > maxLinks {
 			return "", nil, invalid("path %.200q has too many levels of symbolic links", path)
 		}
 		target := string(entry.Target)

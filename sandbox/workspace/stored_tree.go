@@ -35,7 +35,7 @@ type storedTree struct {
 	inManifest bool
 }
 
-// openTree reads nothing yet. close must follow.
+// openTree reads nothing yet. The caller must close the tree.
 func (s *Store) openTree(task Task) (*storedTree, error) {
 	h, err := s.history(task)
 	if err != nil {
@@ -164,14 +164,16 @@ func (t *storedTree) inMemory(ctx context.Context, files tree) (format.Ref, form
 // entriesBelow lists a folder of a tree, within the budget of memory.
 func (t *storedTree) entriesBelow(ctx context.Context, root format.Ref, folder protocol.Path) ([]format.Entry, error) {
 	var entries []format.Entry
-	var unpaid int64
+	var unreserved int64
 	err := t.nodes.Walk(ctx, root, folder, func(entry format.Entry) error {
 		entries = append(entries, entry)
-		if unpaid += entryBytes + int64(len(entry.Path)); unpaid < freeBytes/4 {
+		unreserved += entryBytes + int64(len(entry.Path))
+		if unreserved < freeBytes/4 {
 			return nil
 		}
-		defer func() { unpaid = 0 }()
-		return t.memory.grow(ctx, unpaid)
+		err := t.memory.grow(ctx, unreserved)
+		unreserved = 0
+		return err
 	})
 	return entries, err
 }

@@ -93,7 +93,7 @@ func (r *replay) run(ctx context.Context, current format.Manifest) error {
 			next.author = byPythonAPI // whatever its bytes look like
 		}
 		if r.migrating && i == 0 && name.Generation > 1 {
-			// Who wrote what before is not known. To take too much for supplied loses nothing.
+			// Earlier manifests are not read, so all of this one counts as supplied. That loses no file.
 			r.supply(next)
 		}
 		if err := r.step(ctx, next); err != nil {

@@ -31,7 +31,7 @@ func (s *Stored) Unpack(ctx context.Context, folder protocol.Path, stream io.Rea
 	if err != nil {
 		return Unpacked{}, err
 	}
-	u := &unpacker{stored: s, edit: s.tree.newEdit(ctx), folder: folder, archive: tar.NewReader(endless{stream})}
+	u := &unpacker{stored: s, edit: s.tree.newEdit(ctx), folder: folder, archive: tar.NewReader(noEOF{stream})}
 	defer u.edit.close()
 	for {
 		header, err := u.archive.Next()
@@ -53,10 +53,10 @@ func (s *Stored) Unpack(ctx context.Context, folder protocol.Path, stream io.Rea
 	return u.count, u.edit.commit()
 }
 
-// endless makes an error of a stream's end. Package tar would take one between two members for the archive's.
-type endless struct{ io.Reader }
+// noEOF turns a stream's end into errCutShort. Package tar would accept a stream that stops between two members.
+type noEOF struct{ io.Reader }
 
-func (r endless) Read(p []byte) (int, error) {
+func (r noEOF) Read(p []byte) (int, error) {
 	n, err := r.Reader.Read(p)
 	if !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) {
 		return n, err

@@ -8,8 +8,8 @@ import (
 	"github.com/agentarea/pilotlight/internal/mcpwire"
 )
 
-// ownedID ties a name that a child made up, and that outlives the call, to a
-// session: the id of a task or of a URL elicitation.
+// ownedID records which session the id of a task or of a URL elicitation belongs to.
+// A child makes these ids up, and they outlive the call that returned them.
 type ownedID struct {
 	child   *child
 	key     ownedKey
@@ -79,7 +79,7 @@ func (ch *child) ownerOf(key ownedKey) *Session {
 // onlyTasksOf removes other sessions' tasks from an answer to tasks/list.
 func (ch *child) onlyTasksOf(s *Session, answer mcpwire.Object) mcpwire.Object {
 	var tasks []json.RawMessage
-	_ = json.Unmarshal(answer.Get("result", "tasks"), &tasks) // what is no list holds none of this session's
+	_ = json.Unmarshal(answer.Get("result", "tasks"), &tasks) // anything but a list counts as an empty one
 	var own [][]byte
 	for _, task := range tasks {
 		if ch.ownerOf(taskKey(mcpwire.AsObject(task).Text("taskId"))) == s {

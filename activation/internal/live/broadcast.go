@@ -107,7 +107,7 @@ func (b *broadcast) publish(stream protocol.Stream, data []byte) {
 	}
 }
 
-// delay is how long the program must wait, unless a listener catches up.
+// delay is how long the program must wait before it may write more. It is 0 as soon as any listener has room.
 func (b *broadcast) delay() (longest time.Duration) {
 	for _, l := range b.listeners {
 		if b.unpaced || l.unheard.size < windowBytes {

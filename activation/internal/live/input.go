@@ -36,7 +36,7 @@ func (p *Process) Write(ctx context.Context, id string, data []byte) error {
 	})
 	_, err := p.input.Write(data)
 	if !stop() {
-		<-interrupted // or the deadline could strike the next write
+		<-interrupted // Otherwise the deadline could be set during the next write.
 	}
 	if err != nil {
 		return protocol.Errorf(protocol.Conflict, "the process with pid %d takes no more input: %v",

@@ -82,7 +82,7 @@ func (p *Process) run(timeout time.Duration) protocol.ProcessEnd {
 		}
 	}
 	end.TimedOut, end.Stopped = errors.Is(err, context.DeadlineExceeded), p.stopped.Load()
-	// The timeout is the program's, so it spares what a program that has exited left behind.
+	// The timeout applies only to the program. If that has exited in time, its background processes live on.
 	if err != nil || p.killed.Err() != nil {
 		p.program.Kill()
 	} else {

@@ -31,7 +31,7 @@ func (p *Process) relay(stream protocol.Stream, source *os.File) {
 		}
 	}
 	if p.hasTerminal {
-		return // Closing it hangs it up, which is for run to do.
+		return // Closing a terminal hangs it up, so run closes it when the program has ended.
 	}
 	// What lives on in the background must neither block nor get SIGPIPE.
 	go func() {

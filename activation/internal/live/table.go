@@ -53,7 +53,7 @@ func (t *Table) Start(request protocol.StartProcessRequest) (*Listener, error) {
 	listener, err := p.Listen() // before any output is read
 	go func() {
 		end := p.run(request.Timeout)
-		t.recordEnd(p) // first, so that whoever has heard of the end finds its place free
+		t.recordEnd(p) // first, so that a caller who has heard of the end can start another within the limit
 		p.finish(end)
 	}()
 	return listener, err
@@ -63,7 +63,8 @@ func (t *Table) recordEnd(p *Process) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.running = slices.DeleteFunc(t.running, func(other *Process) bool { return other == p })
-	if t.ended = append(t.ended, p); len(t.ended) > protocol.KeptProcesses {
+	t.ended = append(t.ended, p)
+	if len(t.ended) > protocol.KeptProcesses {
 		t.ended = slices.Delete(t.ended, 0, 1)
 	}
 }
@@ -110,7 +111,7 @@ func (t *Table) Find(selector protocol.ProcessSelector) (*Process, error) {
 	}
 }
 
-// latest prefers a process that is running.
+// latest returns the newest running process that matches, or else the newest ended one, or nil.
 func (t *Table) latest(matches func(*Process) bool) *Process {
 	t.mu.Lock()
 	defer t.mu.Unlock()

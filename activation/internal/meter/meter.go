@@ -41,15 +41,25 @@ func (c counter) read() int64 {
 	return 0
 }
 
+// counterName is a counter before its file is open.
+type counterName struct{ file, name string }
+
 // layouts say where each version of cgroups has the processor time, the memory in use, and the page cache within that.
 var layouts = []struct {
-	files, names [3]string
-	cpuUnit      time.Duration
+	cpu, memory, cache counterName
+	cpuUnit            time.Duration
 }{
-	{[3]string{"cpu.stat", "memory.current", "memory.stat"}, [3]string{"usage_usec ", "", "file "}, time.Microsecond},
-	{
-		[3]string{"cpuacct/cpuacct.usage", "memory/memory.usage_in_bytes", "memory/memory.stat"},
-		[3]string{"", "", "total_cache "}, time.Nanosecond,
+	{ // version 2
+		cpu:     counterName{"cpu.stat", "usage_usec "},
+		memory:  counterName{"memory.current", ""},
+		cache:   counterName{"memory.stat", "file "},
+		cpuUnit: time.Microsecond,
+	},
+	{ // version 1
+		cpu:     counterName{"cpuacct/cpuacct.usage", ""},
+		memory:  counterName{"memory/memory.usage_in_bytes", ""},
+		cache:   counterName{"memory/memory.stat", "total_cache "},
+		cpuUnit: time.Nanosecond,
 	},
 }
 
@@ -84,13 +94,14 @@ func OpenOwn() *Meter {
 // Open keeps the files of the cgroup at dir open, so the Meter works after a chroot.
 func Open(dir string) *Meter {
 	for _, layout := range layouts {
+		names := []counterName{layout.cpu, layout.memory, layout.cache}
 		var counters []counter
-		for i, name := range layout.files {
-			if file, err := os.Open(filepath.Join(dir, name)); err == nil {
-				counters = append(counters, counter{file, layout.names[i]})
+		for _, c := range names {
+			if file, err := os.Open(filepath.Join(dir, c.file)); err == nil {
+				counters = append(counters, counter{file, c.name})
 			}
 		}
-		if len(counters) == len(layout.files) {
+		if len(counters) == len(names) {
 			m := &Meter{cpu: counters[0], memory: counters[1], cache: counters[2], cpuUnit: layout.cpuUnit}
 			m.Skip()
 			return m
@@ -152,7 +163,8 @@ func diskBytes(tree string) (total int64) {
 	names := 0
 	// With the slash, a tree that is itself a link is entered.
 	_ = filepath.WalkDir(tree+"/", func(_ string, entry fs.DirEntry, err error) error {
-		if names++; names > protocol.MaxNames {
+		names++
+		if names > protocol.MaxNames {
 			return fs.SkipAll
 		}
 		if err == nil {

@@ -10,8 +10,8 @@ import (
 
 func missing(err error) bool { return errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) }
 
-// refusal gives an error its code, and the path that it is about.
-func refusal(name protocol.Path, err error) error {
+// pathError gives an error its code, and the path that it is about.
+func pathError(name protocol.Path, err error) error {
 	if err == nil {
 		return nil
 	}
@@ -38,10 +38,10 @@ func codeOf(errno unix.Errno) protocol.Code {
 	return protocol.Failed
 }
 
-// lookupRefusal is refusal for a call that only looks: below a file there is nothing to find.
-func lookupRefusal(name protocol.Path, err error) error {
+// lookupError is pathError for a call that only looks: below a file there is nothing to find.
+func lookupError(name protocol.Path, err error) error {
 	if missing(err) {
 		err = unix.ENOENT
 	}
-	return refusal(name, err)
+	return pathError(name, err)
 }

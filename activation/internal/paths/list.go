@@ -19,10 +19,10 @@ import (
 func (d Disk) Stat(name protocol.Path) (protocol.PathInfo, error) {
 	found, err := d.locateName(name)
 	if err != nil {
-		return protocol.PathInfo{}, lookupRefusal(name, err)
+		return protocol.PathInfo{}, lookupError(name, err)
 	}
 	info, err := describe(found)
-	return info, lookupRefusal(name, err)
+	return info, lookupError(name, err)
 }
 
 func describe(name place) (protocol.PathInfo, error) {
@@ -121,11 +121,11 @@ func (d Disk) List(ctx context.Context, request protocol.ListPathRequest) ([]pro
 	}
 	folder, err := d.locateFolder(request.Path)
 	if err != nil {
-		return nil, lookupRefusal(request.Path, err)
+		return nil, lookupError(request.Path, err)
 	}
 	l := &listing{disk: d, entries: []protocol.PathInfo{}}
 	if err := l.add(ctx, folder, request.Depth); err != nil {
-		return nil, lookupRefusal(request.Path, err)
+		return nil, lookupError(request.Path, err)
 	}
 	return l.entries, nil
 }

@@ -18,31 +18,31 @@ import (
 func (d Disk) Move(ctx context.Context, request protocol.MovePathRequest) (protocol.PathInfo, error) {
 	from, err := d.locateEntry(request.From)
 	if err != nil {
-		return protocol.PathInfo{}, lookupRefusal(request.From, err)
+		return protocol.PathInfo{}, lookupError(request.From, err)
 	}
 	source, err := lstat(from.resolved)
 	if err != nil {
-		return protocol.PathInfo{}, lookupRefusal(request.From, err)
+		return protocol.PathInfo{}, lookupError(request.From, err)
 	}
 	if err := unix.Access(path.Dir(from.resolved), unix.W_OK); err != nil {
-		return protocol.PathInfo{}, refusal(request.From, err)
+		return protocol.PathInfo{}, pathError(request.From, err)
 	}
 	to, err := d.locateEntry(request.To)
 	if err != nil {
-		return protocol.PathInfo{}, refusal(request.To, err)
+		return protocol.PathInfo{}, pathError(request.To, err)
 	}
 	if err := os.MkdirAll(path.Dir(to.resolved), 0o755); err != nil {
-		return protocol.PathInfo{}, refusal(request.To, err)
+		return protocol.PathInfo{}, pathError(request.To, err)
 	}
 	err = unix.Rename(from.resolved, to.resolved)
 	if errors.Is(err, unix.EXDEV) {
 		err = d.moveAcross(ctx, from.resolved, to.resolved, source)
 	}
 	if err != nil {
-		return protocol.PathInfo{}, refusal(request.To, err)
+		return protocol.PathInfo{}, pathError(request.To, err)
 	}
 	info, err := describe(to)
-	return info, refusal(request.To, err)
+	return info, pathError(request.To, err)
 }
 
 // moveAcross moves between two mounts, as mv does. The copy appears whole, and only then does the source go.
@@ -73,7 +73,7 @@ func (d Disk) moveAcross(ctx context.Context, from, to string, source unix.Stat_
 	return nil
 }
 
-// copyAll keeps modes and times.
+// copyAll copies a name with all that is below it, and keeps modes and times.
 func (d Disk) copyAll(ctx context.Context, from, to string, source unix.Stat_t) error {
 	if err := ctx.Err(); err != nil {
 		return err

@@ -137,7 +137,7 @@ func checkProc(resolved string) error {
 	if len(parts) < 4 || parts[1] != "proc" || slices.Contains(publicProcNames, parts[3]) {
 		return nil
 	}
-	// This comes first, or a thread that starts after the next look would pass.
+	// The folder must exist before the next check. Otherwise a thread that starts after that check would pass it.
 	if err := unix.Access("/proc/"+parts[2], unix.F_OK); err != nil {
 		return err
 	}

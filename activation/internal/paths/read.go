@@ -18,7 +18,7 @@ const generatedReadTimeout = 10 * time.Second
 // Read opens a regular file at the part that the request asks for.
 func (d Disk) Read(request protocol.ReadPathRequest) (protocol.PathContent, io.ReadCloser, error) {
 	head, content, err := d.read(request)
-	return head, content, lookupRefusal(request.Path, err)
+	return head, content, lookupError(request.Path, err)
 }
 
 func (d Disk) read(request protocol.ReadPathRequest) (protocol.PathContent, io.ReadCloser, error) {

@@ -15,8 +15,8 @@ import (
 type Watch struct {
 	name    protocol.Path
 	inotify *os.File
-	// news has a value when there may be something to take.
-	news chan struct{}
+	// changed has a value when there may be something to take.
+	changed chan struct{}
 
 	mu       sync.Mutex // guards the rest
 	notifier notifier
@@ -39,7 +39,7 @@ func (d Disk) watch(request protocol.WatchRequest) (*Watch, error) {
 	w := &Watch{
 		name:    request.Path,
 		inotify: os.NewFile(uintptr(fd), "inotify"),
-		news:    make(chan struct{}, 1),
+		changed: make(chan struct{}, 1),
 		buffer:  make([]byte, 16<<10),
 		notifier: notifier{
 			disk: d, fd: fd, root: folder.resolved, recursive: request.Recursive,
@@ -85,9 +85,9 @@ func (w *Watch) collectSome() (more bool, err error) {
 	if err == nil {
 		err = w.handleAll(w.buffer[:n])
 	}
-	w.failure = refusal(w.name, err)
+	w.failure = pathError(w.name, err)
 	select {
-	case w.news <- struct{}{}:
+	case w.changed <- struct{}{}:
 	default:
 	}
 	return true, w.failure
@@ -106,7 +106,7 @@ func (w *Watch) handleAll(data []byte) error {
 	return nil
 }
 
-// maxCatchUpReads is enough for a full queue of the kernel's, and ends a catch-up that a busy folder would not.
+// maxCatchUpReads is enough to empty a full inotify queue. Without it, a busy folder could keep take from returning.
 const maxCatchUpReads = 1024
 
 // take returns every change so far. It returns the watch's failure once no event is left.
@@ -133,7 +133,7 @@ func (w *Watch) Next(ctx context.Context) ([]protocol.WatchEvent, error) {
 			return events, err
 		}
 		select {
-		case <-w.news:
+		case <-w.changed:
 		case <-ctx.Done():
 			return nil, ctx.Err()
 		}

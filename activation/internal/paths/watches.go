@@ -22,7 +22,7 @@ type watcher struct {
 	polled time.Time
 }
 
-// NewWatches has none yet.
+// NewWatches returns an empty set of watches.
 func NewWatches() *Watches { return &Watches{now: time.Now, watchers: map[string]*watcher{}} }
 
 // Start begins a watch, which the caller must Stop.
@@ -33,7 +33,7 @@ func (ws *Watches) Start(disk Disk, request protocol.WatchRequest) (*Watch, erro
 	watch, err := disk.watch(request)
 	if err != nil {
 		ws.release()
-		return nil, lookupRefusal(request.Path, err)
+		return nil, lookupError(request.Path, err)
 	}
 	return watch, nil
 }

@@ -24,15 +24,15 @@ const (
 // resolved is where the symlinks in the path have led.
 func (d Disk) Write(name protocol.Path, content io.Reader) (info protocol.PathInfo, resolved string, err error) {
 	if strings.HasSuffix(string(name), "/") {
-		return info, "", refusal(name, unix.EISDIR)
+		return info, "", pathError(name, unix.EISDIR)
 	}
 	target, err := d.locate(name)
 	if err != nil {
-		return info, "", refusal(name, err)
+		return info, "", pathError(name, err)
 	}
 	st, err := d.write(target.resolved, content)
 	if err != nil {
-		return info, "", refusal(name, err)
+		return info, "", pathError(name, err)
 	}
 	return infoOf(target, st), target.resolved, nil
 }
@@ -124,21 +124,21 @@ func receive(file *os.File, content io.Reader) error {
 func (d Disk) MakeDir(name protocol.Path) (protocol.MadeDir, error) {
 	folder, err := d.locate(name)
 	if err != nil {
-		return protocol.MadeDir{}, refusal(name, err)
+		return protocol.MadeDir{}, pathError(name, err)
 	}
 	if err := os.MkdirAll(path.Dir(folder.resolved), 0o755); err != nil {
-		return protocol.MadeDir{}, refusal(name, err)
+		return protocol.MadeDir{}, pathError(name, err)
 	}
 	err = os.Mkdir(folder.resolved, 0o755)
 	existed := errors.Is(err, fs.ErrExist)
 	if err != nil && !existed {
-		return protocol.MadeDir{}, refusal(name, err)
+		return protocol.MadeDir{}, pathError(name, err)
 	}
 	info, err := describe(folder)
 	if err == nil && !info.Mode.IsDir() {
 		err = errNotFolder
 	}
-	return protocol.MadeDir{Info: info, Existed: existed}, refusal(name, err)
+	return protocol.MadeDir{Info: info, Existed: existed}, pathError(name, err)
 }
 
 // Remove removes a name with all that is below it. Of a symlink it removes only the link.
@@ -150,7 +150,7 @@ func (d Disk) Remove(name protocol.Path) error {
 	if missing(err) {
 		return nil
 	}
-	return refusal(name, err)
+	return pathError(name, err)
 }
 
 // locateEntry is locateName for a call that takes the name away. As rm does, it refuses "", "/", "." and "..".

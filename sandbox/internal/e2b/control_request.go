@@ -76,7 +76,7 @@ type newSandboxBody struct {
 	Timeout    *int64            `json:"timeout"`
 	Metadata   map[string]string `json:"metadata"`
 	EnvVars    map[string]string `json:"envVars"`
-	// True asks for nothing, since older SDKs send it by default: the template decides.
+	// Only false has an effect. Older SDKs send true by default, so true leaves the network to the template.
 	AllowInternetAccess *bool       `json:"allow_internet_access"`
 	Network             networkBody `json:"network"`
 	AutoPause           bool        `json:"autoPause"`

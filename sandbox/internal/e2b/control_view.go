@@ -28,7 +28,7 @@ type connectionView struct {
 	Domain             string `json:"domain,omitempty"`
 	EnvdAccessToken    string `json:"envdAccessToken,omitempty"`
 	TrafficAccessToken string `json:"trafficAccessToken,omitempty"`
-	// Warning is ours, and the SDK drops it.
+	// Warning is Pilotlight's addition, which the SDK ignores.
 	Warning string `json:"warning,omitempty"`
 }
 
@@ -69,7 +69,7 @@ func (s *Server) sandboxView(sandbox live.Sandbox) sandboxView {
 		Metadata: sandbox.Metadata,
 		CPUCount: wholeCPUs(milliCPU), MemoryMB: memory >> 20, DiskSizeMB: s.Settings.Workspace.DiskBytes >> 20,
 	}
-	// A template that has been removed tells nothing.
+	// If the template has been removed, its internet access is unknown and is left out.
 	choice := lease.Choice{Template: sandbox.Template, NoInternet: sandbox.NoInternet}
 	if template, err := s.Live.Leases.Template(choice); err == nil {
 		view.AllowInternetAccess = &template.Internet

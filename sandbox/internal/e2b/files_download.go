@@ -25,7 +25,7 @@ func download(w http.ResponseWriter, r *http.Request) error {
 	}
 	request := protocol.ReadPathRequest{Path: podPath(name)}
 	var ranged bool
-	if r.Header.Get("If-Range") == "" { // no validator is strong enough, so the answer to that is the whole file
+	if r.Header.Get("If-Range") == "" { // With If-Range the whole file is sent, since it has no strong validator.
 		request.Offset, request.Length, ranged = parseRange(r.Header.Get("Range"))
 	}
 	head, content, err := sandboxOf(r.Context()).Pod.ReadPath(r.Context(), request)

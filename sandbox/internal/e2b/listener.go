@@ -39,7 +39,7 @@ func (s *Server) Listener() http.Handler {
 
 // serveEnvd serves processes and files, which in E2B is the job of a daemon named envd.
 func (s *Server) serveEnvd(w http.ResponseWriter, r *http.Request, id string, routes http.Handler) {
-	shareOrigin(w.Header())
+	protectSharedOrigin(w.Header())
 	if isPreflight(r) {
 		answerPreflight(w, r)
 		return

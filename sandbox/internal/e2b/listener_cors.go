@@ -2,9 +2,9 @@ package e2b
 
 import "net/http"
 
-// shareOrigin marks an answer from an address that all sandboxes may share. It must not run as a page there, and no
-// cache may give it to a request for another sandbox.
-func shareOrigin(header http.Header) {
+// protectSharedOrigin is for an answer from an address that all sandboxes may share. It must not run as a page there,
+// and no cache may give it to a request for another sandbox.
+func protectSharedOrigin(header http.Header) {
 	header.Add("Content-Security-Policy", "sandbox")
 	header.Set("X-Content-Type-Options", "nosniff")
 	header.Set("Cache-Control", "no-store")

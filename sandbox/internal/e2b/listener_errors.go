@@ -31,7 +31,7 @@ func refuseRequest(w http.ResponseWriter, status int, message string) {
 }
 
 // refuseUnavailable answers with the reason why a sandbox cannot be reached.
-// The SDK takes any 502 from /health to mean that the sandbox does not run, so a doubt is a 503.
+// The SDK takes any 502 from /health to mean that the sandbox does not run, so any other failure is a 503.
 func (s *Server) refuseUnavailable(w http.ResponseWriter, r *http.Request, id string, err error) {
 	if errors.Is(err, live.ErrNotFound) || errors.Is(err, live.ErrPaused) {
 		listenerError{Code: http.StatusBadGateway, Message: goneMessage(err), SandboxID: id}.write(w)

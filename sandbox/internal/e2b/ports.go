@@ -83,7 +83,7 @@ func (s *Server) rewriteForApp(r *httputil.ProxyRequest, to target) {
 	r.Out.URL.Host = net.JoinHostPort(to.id+"."+pod.PodUID, strconv.Itoa(to.port))
 	r.Out.URL.RawQuery = withoutTokenParameter(r.In.URL.RawQuery)
 	r.Out.Host = appHost(to.port)
-	// Apps compare the two. Any other origin stays as it is, for them to refuse.
+	// Apps compare Origin with Host. Any other origin stays as it is, so that they can refuse it.
 	if to.ownHost && isOwnOrigin(r.In) {
 		r.Out.Header.Set("Origin", "http://"+r.Out.Host)
 	}
@@ -101,7 +101,7 @@ func rewriteForClient(header http.Header, r *http.Request, to target) {
 		header.Set("Location", location.String())
 	}
 	if !to.ownHost {
-		shareOrigin(header)
+		protectSharedOrigin(header)
 	}
 }
 

@@ -81,7 +81,7 @@ func (s *Server) removeCredentials(header http.Header, id string) {
 	header.Del(idHeader)
 	header.Del(portHeader)
 	header.Del(trafficTokenName)
-	// Apps use this header's name too.
+	// An app may have an X-Access-Token of its own, so that header is removed only if it holds one of our tokens.
 	isOurs := func(value string) bool {
 		return sameToken(value, s.Sandboxes.AccessToken(id)) || sameToken(value, s.Sandboxes.TrafficToken(id))
 	}

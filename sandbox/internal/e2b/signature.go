@@ -21,7 +21,7 @@ import (
 // signedURL is what a URL of /files claims. Its signature is a SHA-256 of PATH:OPERATION:USER:TOKEN[:EXPIRY].
 type signedURL struct {
 	digest []byte
-	before hash.Cloner // has taken what comes before the token, so a long path is hashed only once
+	before hash.Cloner // the hash of what comes before the token, so that a long path is hashed only once
 	after  string
 }
 

@@ -36,7 +36,7 @@ type Request struct {
 	Public, AutoPause, AutoResume bool
 	// Timeout counts from when the sandbox is ready.
 	Timeout time.Duration
-	// RequestKey, if there is one, has a repeated request get the same sandbox, for as long as that exists.
+	// RequestKey is an optional idempotency key. A repeated request gets the same sandbox for as long as that exists.
 	RequestKey string
 	// KeyID is the caller's, if that is a workspace's key.
 	KeyID string `json:"-"`
@@ -79,7 +79,7 @@ func (s *Sandboxes) createOnce(ctx context.Context, request Request) (Sandbox, e
 	return resumed, err
 }
 
-// digestOf is keyed, since a request has secrets that could be guessed.
+// digestOf is an HMAC, since a plain hash would let a reader of the database guess the request's secrets.
 func (s *Sandboxes) digestOf(request Request) string {
 	if request.RequestKey == "" {
 		return ""
@@ -152,7 +152,7 @@ func (s *Sandboxes) start(ctx context.Context, task workspace.Task, request Requ
 	return r, err
 }
 
-// openLease is the lease $1 unless it is on the way out. It cannot set out until the statement has ended.
+// openLease selects the lease $1 unless its release has begun. Its lock delays a release until the statement has ended.
 const openLease = `(SELECT id FROM pilotlight.leases WHERE id = $1 AND release_reason = '' FOR SHARE) AS open_lease`
 
 func (s *Sandboxes) checkCount(ctx context.Context, workspaceID string) error {

@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// eraseRetryInterval is how long after one attempt to erase a killed sandbox has begun the next may.
+	// eraseRetryInterval is the least time between the starts of two attempts to erase a killed sandbox.
 	eraseRetryInterval = 30 * time.Second
 	eraseTimeout       = 10 * time.Minute
 )
@@ -65,11 +65,11 @@ func (s *Sandboxes) markKilled(ctx context.Context, id, condition string) (works
 	return task, err
 }
 
-// erase also deletes the row.
+// erase ends a killed sandbox's pod, and deletes its files and its row.
 func (s *Sandboxes) erase(ctx context.Context, task workspace.Task) error {
 	ctx, cancel := context.WithTimeout(ctx, eraseTimeout)
 	defer cancel()
-	// The pod goes even if S3 is away, which a purge asks first.
+	// Purge fails at once while S3 is away, so the pod is stopped before it.
 	if err := s.Storage.Stop(ctx, task); err != nil {
 		return err
 	}

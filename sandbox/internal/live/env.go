@@ -9,7 +9,7 @@ import (
 	"github.com/agentarea/pilotlight/sandbox/workspace"
 )
 
-// envRow, with a sandbox's id, names the row in which its variables open.
+// envRow, followed by a sandbox's id, binds its encrypted variables to its row: no other row can decrypt them.
 const envRow = "pilotlight sandbox environment v1 "
 
 // ErrUndecryptable means that a sandbox cannot run again. Its files can still be read.

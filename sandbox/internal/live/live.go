@@ -55,7 +55,7 @@ type Sandbox struct {
 	State  State
 	// StartedAt is when it was created or last resumed. At EndAt it times out.
 	StartedAt, EndAt time.Time
-	// AutoPause has a timeout pause it, and not kill it. AutoResume has Open resume it.
+	// With AutoPause it is paused at its timeout instead of killed. With AutoResume, Open resumes it.
 	AutoPause, AutoResume bool
 	// NoInternet says that its creator turned the internet off.
 	NoInternet bool

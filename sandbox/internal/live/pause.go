@@ -49,7 +49,7 @@ func (s *Sandboxes) Pause(ctx context.Context, id string) error {
 				}
 			}()
 		}
-		// This first save spares the processes, so that the sandbox is as it was if the files cannot be saved.
+		// This first save leaves the processes running, so that the sandbox is as it was if the files cannot be saved.
 		switch err := s.Leases.SaveAll(ctx, r.Machine); {
 		case lease.IsLost(err):
 			return fmt.Errorf("%w; it is paused, without the changes since its last commit", err)

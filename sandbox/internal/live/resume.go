@@ -24,7 +24,8 @@ func (s *Sandboxes) Connect(ctx context.Context, id string, timeout time.Duratio
 				return err
 			}
 		}
-		if resumed = r.State == StatePaused; resumed {
+		resumed = r.State == StatePaused
+		if resumed {
 			r, err = s.resume(ctx, r, timeout, keyID)
 		}
 		if err != nil {
@@ -55,7 +56,8 @@ func (s *Sandboxes) extend(ctx context.Context, r record, timeout time.Duration,
 // and must not go on starting pods in the name of one that was revoked.
 func (s *Sandboxes) autoResume(ctx context.Context, id string) (resumed record, err error) {
 	err = s.locked(ctx, id, func(ctx context.Context, r record) (err error) {
-		if resumed = r; r.State == StateRunning {
+		resumed = r
+		if r.State == StateRunning {
 			return nil
 		}
 		if r.keyID != "" {

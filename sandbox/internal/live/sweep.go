@@ -66,7 +66,7 @@ func (s *Sandboxes) sweep(ctx context.Context, endings, commits *workers) error 
 	return err
 }
 
-// workers run one kind of work in the background, once at a time for each sandbox.
+// workers run one kind of work in the background, and never twice at the same time for one sandbox.
 type workers struct {
 	sync.WaitGroup
 	slots *semaphore.Weighted

@@ -45,7 +45,7 @@ func (s *Storage) CollectChanged(ctx context.Context, delay time.Duration) error
 			break
 		}
 		collections.Go(func() error {
-			// One task's trouble keeps no other, unless all would have it.
+			// One task's failure does not stop the others, unless they would all fail in the same way.
 			err := s.collect(ctx, task)
 			if err == nil || errors.Is(err, bucket.ErrDenied) || ctx.Err() != nil {
 				return err
@@ -58,7 +58,7 @@ func (s *Storage) CollectChanged(ctx context.Context, delay time.Duration) error
 	return collections.Wait()
 }
 
-// collect leaves the task marked as changed unless nothing is left to do, so a failure or a crash is made up for.
+// collect leaves the task marked as changed unless nothing is left to do, so a later pass retries a failure.
 func (s *Storage) collect(ctx context.Context, task workspace.Task) error {
 	ctx, cancel := context.WithTimeout(ctx, collectTimeout)
 	defer cancel()
@@ -88,9 +88,9 @@ func (s *Storage) collect(ctx context.Context, task workspace.Task) error {
 type outcome int
 
 const (
-	// inUse has a sandbox or a reader, for which old generations may have stayed.
+	// inUse means that the task has a sandbox or a reader, which may still need old generations.
 	inUse outcome = iota
-	// compacted has packs for the next round to delete.
+	// compacted means that the next round has packs to delete.
 	compacted
 	clean
 )

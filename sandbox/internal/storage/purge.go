@@ -53,7 +53,7 @@ func (s *Storage) Purge(ctx context.Context, task workspace.Task) error {
 
 // Stop ends a task's executions and destroys its sandbox, unsaved. It needs nothing of S3.
 func (s *Storage) Stop(ctx context.Context, task workspace.Task) error {
-	// In this order, no queued execution takes the loss of its sandbox for a reason to get another.
+	// The executions end first. Otherwise a queued one would find its sandbox gone, and claim a new one.
 	if err := s.Executions.Interrupt(ctx, lease.ScopeOf(task)); err != nil {
 		return err
 	}

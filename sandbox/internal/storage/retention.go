@@ -40,7 +40,7 @@ func (s *Storage) purgeUnused(ctx context.Context) error {
 		return err
 	}
 	for _, task := range unused {
-		// One task's trouble keeps no other, unless all would have it.
+		// One task's failure does not stop the others, unless they would all fail in the same way.
 		if err := s.purgeIfUnused(ctx, task); errors.Is(err, bucket.ErrDenied) || ctx.Err() != nil {
 			return err
 		} else if err != nil {

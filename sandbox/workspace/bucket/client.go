@@ -89,7 +89,7 @@ func (c *connector) client(ctx context.Context) (*minio.Core, error) {
 	case err == nil:
 		_ = body.Close()
 	case answer.Code == minio.NoSuchKey:
-	case answer.StatusCode == 0 || isPassing(err):
+	case answer.StatusCode == 0 || isTransient(err):
 		return nil, err
 	case answer.Region == "":
 		return client, nil // Nothing is learned, and the caller's own call has its own answer.

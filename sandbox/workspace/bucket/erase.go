@@ -177,7 +177,8 @@ func (f Folder) firstPage(ctx context.Context, prefix string) ([]Version, error)
 		if err != nil {
 			return nil, err
 		}
-		if page = append(page, version); len(page) == pageSize {
+		page = append(page, version)
+		if len(page) == pageSize {
 			break
 		}
 	}

@@ -16,19 +16,19 @@ import (
 	"github.com/agentarea/pilotlight/internal/readers"
 )
 
-// minio-go repeats every call but a write. That it would repeat only if the body can seek, while the last
-// attempt may still be reading it, and after pauses that may all be shorter than the second that R2 demands
-// between two writes of a key.
+// minio-go retries every call but a write, which this file retries. minio-go's own retry needs a body that can seek,
+// rewinds it while the last attempt may still be reading, and may never pause for the second that R2 demands between
+// two writes of a key.
 const (
 	attempts   = 8
-	firstPause = 100 * time.Millisecond
-	lastPause  = time.Second
+	minBackoff = 100 * time.Millisecond
+	maxBackoff = time.Second
 )
 
-// sendWithRetries calls send with the content's body, and again from its start after each passing failure.
+// sendWithRetries calls send with the content's body, and again from its start after each transient failure.
 // If reading the body fails, that is the error. The body is not read after it has returned.
 func sendWithRetries(ctx context.Context, content Content, send func(body io.Reader) error) error {
-	body, pause := io.NopCloser(content.Body), firstPause
+	body, pause := io.NopCloser(content.Body), minBackoff
 	for attempt := 1; ; attempt++ {
 		lent := readers.Lend(body)
 		err := send(lent)
@@ -37,13 +37,14 @@ func sendWithRetries(ctx context.Context, content Content, send func(body io.Rea
 		if err != nil && readErr != nil {
 			return readErr
 		}
-		if !isPassing(err) || attempt == attempts || !content.canRepeat() || !clock.Sleep(ctx, pause+rand.N(pause/2)) {
+		retry := isTransient(err) && attempt < attempts && content.canRepeat()
+		if !retry || !clock.Sleep(ctx, pause+rand.N(pause/2)) {
 			return err
 		}
 		if body, err = content.repeat(); err != nil {
 			return err
 		}
-		pause = min(2*pause, lastPause)
+		pause = min(2*pause, maxBackoff)
 	}
 }
 
@@ -60,8 +61,8 @@ func (c Content) repeat() (io.ReadCloser, error) {
 	return io.NopCloser(c.Body), err
 }
 
-// isPassing reports whether the same call may succeed in a moment.
-func isPassing(err error) bool {
+// isTransient reports whether the same call may succeed in a moment.
+func isTransient(err error) bool {
 	if _, network := errors.AsType[*url.Error](err); network {
 		_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 		return !untrusted

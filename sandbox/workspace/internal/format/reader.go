@@ -30,7 +30,7 @@ type Reader struct {
 	parsed map[Ref]node
 }
 
-// NewReader reads nothing yet.
+// NewReader returns a Reader that gets its nodes from source.
 func NewReader(source Source) *Reader { return &Reader{source: source, parsed: map[Ref]node{}} }
 
 func (r *Reader) node(ctx context.Context, ref Ref) (node, error) {
