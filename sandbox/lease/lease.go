@@ -238,10 +238,5 @@ func (l *Leases) reserve(ctx context.Context, task workspace.Task) (id string, _
 // Scope selects tasks. An empty field matches all.
 type Scope struct{ WorkspaceID, TaskID string }
 
-// ScopeOf selects one task.
-func ScopeOf(task workspace.Task) Scope {
-	return Scope{WorkspaceID: task.WorkspaceID, TaskID: task.TaskID}
-}
-
 // inScope is the condition of a statement whose first arguments are a Scope's fields.
 const inScope = `$1 IN ('', workspace_id) AND $2 IN ('', task_id)`

@@ -95,5 +95,5 @@ func (l *Leases) SaveAll(ctx context.Context, sandbox provider.Sandbox) error {
 
 // Pause is Remove for a task that is expected back.
 func (l *Leases) Pause(ctx context.Context, task workspace.Task) error {
-	return l.remove(ctx, ScopeOf(task), wasPaused)
+	return l.remove(ctx, Scope(task), wasPaused)
 }

@@ -166,7 +166,7 @@ func (s *Sandboxes) checkCount(ctx context.Context, workspaceID string) error {
 
 // discard undoes a create. Nobody has had the id, so S3 has nothing.
 func (s *Sandboxes) discard(ctx context.Context, task workspace.Task) {
-	err := s.Leases.Destroy(ctx, lease.ScopeOf(task))
+	err := s.Leases.Destroy(ctx, lease.Scope(task))
 	if err == nil {
 		err = s.Storage.Forget(ctx, task)
 	}

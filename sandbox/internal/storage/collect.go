@@ -133,7 +133,7 @@ func (s *Storage) isBeingRead(ctx context.Context, task workspace.Task) (bool, e
 func (s *Storage) compact(ctx context.Context, task workspace.Task, collection *workspace.Collection) (outcome, error) {
 	result := inUse
 	err := s.Leases.Locked(ctx, task, func(ctx context.Context) error {
-		if leases, err := s.Leases.List(ctx, lease.ScopeOf(task)); err != nil || len(leases) > 0 {
+		if leases, err := s.Leases.List(ctx, lease.Scope(task)); err != nil || len(leases) > 0 {
 			return err
 		}
 		moved, err := collection.Compact(ctx)

@@ -54,10 +54,10 @@ func (s *Storage) Purge(ctx context.Context, task workspace.Task) error {
 // Stop ends a task's executions and destroys its sandbox, unsaved. It needs nothing of S3.
 func (s *Storage) Stop(ctx context.Context, task workspace.Task) error {
 	// The executions end first. Otherwise a queued one would find its sandbox gone, and claim a new one.
-	if err := s.Executions.Interrupt(ctx, lease.ScopeOf(task)); err != nil {
+	if err := s.Executions.Interrupt(ctx, lease.Scope(task)); err != nil {
 		return err
 	}
-	return s.Leases.Destroy(ctx, lease.ScopeOf(task))
+	return s.Leases.Destroy(ctx, lease.Scope(task))
 }
 
 // stopAndErase needs the task's lock, under which the task gets no new sandbox.

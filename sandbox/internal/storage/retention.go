@@ -72,7 +72,7 @@ func (s *Storage) purgeIfUnused(ctx context.Context, task workspace.Task) error 
 			return err
 		}
 		// The task has no sandbox. This forgets what is noted of its last one.
-		if err := s.Leases.Destroy(ctx, lease.ScopeOf(task)); err != nil {
+		if err := s.Leases.Destroy(ctx, lease.Scope(task)); err != nil {
 			return err
 		}
 		if err := s.erase(ctx, task); err != nil {
@@ -89,7 +89,7 @@ func (s *Storage) recentlyUsed(ctx context.Context, task workspace.Task) (bool, 
 		s.NoteUse(ctx, task) // The next passes need not ask again.
 		return true, err
 	}
-	if leases, err := s.Leases.List(ctx, lease.ScopeOf(task)); err != nil || len(leases) > 0 {
+	if leases, err := s.Leases.List(ctx, lease.Scope(task)); err != nil || len(leases) > 0 {
 		return true, err
 	}
 	if unfinished, err := s.Executions.Unfinished(ctx, task); err != nil || unfinished {
