@@ -2,12 +2,9 @@ package stack
 
 import (
 	"context"
-	"crypto/rand"
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -18,11 +15,9 @@ import (
 	"github.com/agentarea/pilotlight/hack/command"
 	"github.com/agentarea/pilotlight/hack/image"
 	"github.com/agentarea/pilotlight/hack/kube"
-	"github.com/agentarea/pilotlight/hack/localenv"
 	"github.com/agentarea/pilotlight/hack/node"
 	"github.com/agentarea/pilotlight/hack/npmmirror"
 	"github.com/agentarea/pilotlight/hack/release"
-	"github.com/agentarea/pilotlight/hack/seaweedfs"
 	"github.com/agentarea/pilotlight/hack/serving"
 	"github.com/agentarea/pilotlight/hack/storage"
 	"github.com/agentarea/pilotlight/hack/tools"
@@ -102,6 +97,9 @@ func (s *Stack) cluster(ctx context.Context) (*cluster, error) {
 		}); err != nil {
 			return err
 		}
+		if err := s.linkNode(c.bases.Runtimes); err != nil {
+			return err
+		}
 		return s.writeEnv(c)
 	}); err != nil {
 		return nil, err
@@ -176,54 +174,4 @@ func npmUpstream(ctx context.Context, runtimes string) (npmmirror.Upstream, erro
 		}
 	}
 	return upstream, nil
-}
-
-func (s *Stack) writeEnv(c *cluster) (err error) {
-	vars := map[string]string{
-		"KUBECONFIG":                  c.kube.Kubeconfig,
-		"PILOTLIGHT_URL":              "http://" + node.HostGateway,
-		"PILOTLIGHT_EXTERNAL_URL":     "http://" + node.HostExternal,
-		"E2B_API_URL":                 "http://" + node.HostGateway + "/e2b",
-		"E2B_SANDBOX_URL":             "http://" + node.HostSandboxes,
-		"E2B_DOMAIN":                  node.SandboxDomain,
-		"PILOTLIGHT_REGISTRY":         c.registry.Host,
-		"PILOTLIGHT_CLUSTER_REGISTRY": c.registry.Cluster,
-		"PILOTLIGHT_NPM_MIRROR":       npmMirrorURL,
-		"DATABASE_URL":                c.node.DatabaseURL(node.HostPostgres),
-		"REDIS_URL":                   c.node.RedisURL(node.HostRedis),
-
-		"SANDBOX_WORKSPACE_S3_ENDPOINT":         "http://" + node.HostS3,
-		"SANDBOX_WORKSPACE_S3_BUCKET":           seaweedfs.Bucket,
-		"SANDBOX_WORKSPACE_S3_PREFIX":           "",
-		"SANDBOX_WORKSPACE_S3_REGION":           seaweedfs.Region,
-		"SANDBOX_WORKSPACE_S3_FORCE_PATH_STYLE": "true",
-		"AWS_ACCESS_KEY_ID":                     seaweedfs.AccessKeyID,
-		"AWS_SECRET_ACCESS_KEY":                 c.node.Password,
-		"AWS_SESSION_TOKEN":                     "", // one from the user's shell would not fit that key
-	}
-	for name, secret := range c.secrets.ByVariable() {
-		if *secret, err = s.secret(name); err != nil {
-			return err
-		}
-		vars[name] = *secret
-	}
-	return localenv.Write(s.layout.Env(), s.binDir()+":"+c.kube.Bin, vars)
-}
-
-// secret returns a random value that stays the same for the life of the cluster.
-func (s *Stack) secret(name string) (string, error) {
-	file := filepath.Join(s.layout.State(), name)
-	value, err := os.ReadFile(file)
-	if errors.Is(err, fs.ErrNotExist) {
-		value = []byte(newSecret())
-		err = os.WriteFile(file, value, 0o600)
-	}
-	return string(value), err
-}
-
-// newSecret has the form of a Fernet key, which suits every other secret too.
-func newSecret() string {
-	key := make([]byte, 32)
-	rand.Read(key)
-	return base64.URLEncoding.EncodeToString(key)
 }

@@ -3,12 +3,10 @@ package stack
 import (
 	"context"
 	"fmt"
-	"io"
 	"path/filepath"
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/agentarea/pilotlight/hack/command"
 	"github.com/agentarea/pilotlight/hack/node"
 	"github.com/agentarea/pilotlight/hack/release"
 	"github.com/agentarea/pilotlight/hack/seaweedfs"
@@ -76,14 +74,4 @@ func (s *Stack) up(ctx context.Context) (*cluster, error) {
 			fmt.Sprintf("%s:%d-%d", node.Address, node.FirstTestPort, node.LastTestPort),
 		},
 	}.Install(ctx, s.steps, c.kube)
-}
-
-// binDir holds the CLI, and is on the PATH that .local/env sets.
-func (s *Stack) binDir() string { return filepath.Join(string(s.layout), "bin") }
-
-func (s *Stack) buildCLI(ctx context.Context) error {
-	return s.steps.Do("Build the CLI", func(log io.Writer) error {
-		run := command.Runner{Dir: s.layout.Checkout(), Log: log}
-		return run.Run(ctx, "go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", s.binDir()+"/", "./cmd/pilotlight")
-	})
 }
