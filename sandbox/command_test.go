@@ -8,7 +8,6 @@ import (
 	"testing"
 
 	"github.com/agentarea/pilotlight/activation/protocol"
-	"github.com/agentarea/pilotlight/internal/installation"
 	"github.com/agentarea/pilotlight/sandbox/provider"
 )
 
@@ -42,7 +41,8 @@ func TestACommandHasItsDirectoryInputAndTheEndOfItsOutput(t *testing.T) {
 	expect(t, "the answer", answer, `"warnings":["\"command.image\" is ignored`)
 	m.await(execution)
 	stream := m.await(execution)
-	for _, part := range []string{`{"text":"file\n"}`, `{"text":"firs.last"}`, `"stdout_truncated":true`, `"cwd":"sub"`} {
+	parts := []string{`{"text":"file\n"}`, `{"text":"firs.last"}`, `"stdout_truncated":true`, `"cwd":"sub"`}
+	for _, part := range parts {
 		expect(t, "the stream", stream, part)
 	}
 }
@@ -105,11 +105,9 @@ func TestACommandWhoseEnvironmentCannotBeDecryptedDoesNotRun(t *testing.T) {
 func TestNewFieldsWaitUntilNoOlderManagerIsAlive(t *testing.T) {
 	w := newWorld(t, 2)
 	m := w.start()
-	_, err := m.pool.Exec(t.Context(), `INSERT INTO pilotlight.replicas (id, started_at, expires_at, level)
-		VALUES ('old', 'epoch', now() + '1 hour', $1)`, installation.First)
-	must(t, err)
-	eventually(t, "the older manager to be seen", func() bool { return !m.replica.Upgraded() })
-	for name, value := range (fields{"cwd": "/", "stdin": "a", "environment": fields{"A": "b"}, "keep_output_end": true}) {
+	m.joinFirstReleaseManager()
+	newFields := fields{"cwd": "/", "stdin": "a", "environment": fields{"A": "b"}, "keep_output_end": true}
+	for name, value := range newFields {
 		answer, _ := m.postCommand(fields{"command_body": "true", name: value})
 		expect(t, name, answer, `503 {"error":"upgrade_in_progress"`)
 	}
@@ -118,7 +116,7 @@ func TestNewFieldsWaitUntilNoOlderManagerIsAlive(t *testing.T) {
 	expect(t, "the synchronous call", m.call("POST", "/sandbox/execute", synchronous),
 		`"stdout":"b\n","warnings":["\"cwd\"`)
 
-	_, err = m.pool.Exec(t.Context(), `DELETE FROM pilotlight.replicas WHERE id = 'old'`)
+	_, err := m.pool.Exec(t.Context(), `DELETE FROM pilotlight.replicas WHERE id = 'old'`)
 	must(t, err)
 	eventually(t, "the upgrade's end", m.replica.Upgraded)
 	_, execution := m.postCommand(fields{"command_body": "pwd", "cwd": "/"})

@@ -85,7 +85,7 @@ func (c client) do(id, action string, body any) string {
 }
 
 func (c client) stored(id, path string) string {
-	return c.call("GET", "/sandbox/stored/content"+query(taskOf("a", id))+"&path="+path, nil, secret)
+	return c.manager.stored("GET", taskOf("a", id), "content?path="+path)
 }
 
 func (c client) count(table string) (rows int) {
@@ -113,14 +113,6 @@ func (w liveWorld) read(id, path string) string {
 	content, err := os.ReadFile(filepath.Join(w.podOf(id).Workspace, path))
 	must(w.t, err)
 	return string(content)
-}
-
-func (w liveWorld) awaitPods(count int) {
-	w.t.Helper()
-	eventually(w.t, fmt.Sprint(count, " pods"), func() bool {
-		pods, _ := w.snapshot()
-		return len(pods) == count
-	})
 }
 
 func (c client) open(id string) live.Running {
@@ -257,11 +249,11 @@ func TestAPauseThatCannotSaveChangesNothingAndAKillIsFinishedLater(t *testing.T)
 	expect(t, "a pause past a limit", answer, "413")
 	expect(t, "its advice", header.Get("Should-Retry"), "false")
 	w.write(id, "huge", "small")
-	w.s3.Intercept(func(rw http.ResponseWriter, _ *http.Request, _ http.Handler) { s3test.Refuse(rw) })
+	restart := w.stopS3()
 	expect(t, "a pause without S3", c.do(id, "pause", nil), "was not paused and still runs")
 	expect(t, "the sandbox", c.info(id), `"state":"running"`)
 	expect(t, "what its timeout does", c.info(id), `"onTimeout":"kill"`)
-	w.s3.Intercept(nil)
+	restart()
 	eventually(t, "a pause", func() bool { return c.do(id, "pause", nil) == "204 " })
 	expect(t, "a connect", c.do(id, "connect", nil), "201")
 
@@ -350,9 +342,7 @@ func TestACreateWaitsBehindAWorkspaceWithFewerPodsAndForAnUpgrade(t *testing.T) 
 	expect(t, "a connect", c.do(first, "connect", nil), "503")
 	expect(t, "the command", c.await(execution), `"status":"completed"`)
 
-	_, err := c.pool.Exec(t.Context(), `INSERT INTO pilotlight.replicas VALUES ('old', '2000-01-01', now() + '1 hour')`)
-	must(t, err)
-	eventually(t, "the old manager to be seen", func() bool { return !c.replica.Upgraded() })
+	c.joinFirstReleaseManager()
 	for _, path := range []string{"/sandboxes", "/sandboxes/" + first + "/connect"} {
 		answer, header := c.send(t.Context(), "POST", path, nil)
 		expect(t, path, answer+" retry:"+header.Get("Should-Retry")+".", `"code":503`)

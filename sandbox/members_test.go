@@ -112,7 +112,7 @@ func TestARevocationEndsAnExecutionsStream(t *testing.T) {
 	request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, m.url+execution+"/stream", nil)
 	must(t, err)
 	request.Header.Set("Authorization", "Bearer "+user)
-	response, err := (&http.Client{Timeout: patience / 2}).Do(request)
+	response, err := (&http.Client{Timeout: waitTimeout / 2}).Do(request)
 	must(t, err)
 	defer response.Body.Close()
 	expect(t, "the stream's status", response.Status, "200")

@@ -32,7 +32,8 @@ func (m *manager) fill(task workspace.Task) string {
 
 // keys names every version that S3 has of a task.
 func (w *world) keys(task workspace.Task) []string {
-	return s3test.Stored(w.t, w.settings.Sandboxes.Workspace.S3, "workspaces/"+task.WorkspaceID+"/tasks/"+task.TaskID+"/")
+	return s3test.Stored(w.t, w.settings.Sandboxes.Workspace.S3,
+		"workspaces/"+task.WorkspaceID+"/tasks/"+task.TaskID+"/")
 }
 
 func (w *world) python(task workspace.Task) *s3test.Python {
@@ -56,7 +57,8 @@ func (w *world) expectErased(m *manager, task workspace.Task) {
 		WHERE table_schema = 'pilotlight' AND column_name = 'task_id'`).Scan(&tables))
 	for _, table := range tables {
 		var rows int
-		must(w.t, m.pool.QueryRow(w.t.Context(), `SELECT count(*) FROM pilotlight.`+table+` WHERE workspace_id = $1 AND task_id = $2`,
+		must(w.t, m.pool.QueryRow(w.t.Context(),
+			`SELECT count(*) FROM pilotlight.`+table+` WHERE workspace_id = $1 AND task_id = $2`,
 			task.WorkspaceID, task.TaskID).Scan(&rows))
 		if rows > 0 {
 			w.t.Errorf("the table %s still has %v", table, task)
@@ -75,7 +77,8 @@ func TestAPurgeErasesOneTaskWithAllItsVersions(t *testing.T) {
 	w.python(longer).Commit(map[string]string{"inputs/a": "1"})
 	before := slices.Concat(w.keys(namesake), w.keys(longer))
 
-	expect(t, "a purge of no workspace", m.call("DELETE", "/sandbox/task/t?purge=true", nil, secret), "workspace_id: is required")
+	expect(t, "a purge of no workspace", m.call("DELETE", "/sandbox/task/t?purge=true", nil, secret),
+		"workspace_id: is required")
 	expect(t, "an empty purge", m.call("DELETE", "/sandbox/task/t?purge&workspace_id=w", nil, secret), "purge: must be")
 	expect(t, "a purge without the secret", m.call("DELETE", "/sandbox/task/t?purge=true&workspace_id=w", nil), "401")
 	for range 2 {
@@ -93,7 +96,8 @@ func TestAPurgeErasesOneTaskWithAllItsVersions(t *testing.T) {
 func TestAWorkspacesPurgeFindsEveryTask(t *testing.T) {
 	w := newWorld(t, 3)
 	m := w.start()
-	live, released, supplied, neighbour := taskOf("w", "live"), taskOf("w", "released"), taskOf("w", "supplied"), taskOf("w2", "live")
+	live, released, supplied, neighbour := taskOf("w", "live"), taskOf("w", "released"), taskOf("w",
+		"supplied"), taskOf("w2", "live")
 	m.fill(released)
 	m.remove(released)
 	m.submit(live, gate)
@@ -119,7 +123,8 @@ func TestWithoutTheRightToDeleteAPurgeFailsAndChangesNothing(t *testing.T) {
 		expect(t, "the purge", answer, "s3:DeleteObject")
 	}
 	expect(t, "the record", m.call("GET", execution, nil), "completed")
-	expect(t, "the sandbox", m.call("GET", "/sandbox/file-content"+query(task)+"&path=file&ensure=false", nil, secret), "200 private")
+	expect(t, "the sandbox", m.call("GET", "/sandbox/file-content"+query(task)+"&path=file&ensure=false", nil, secret),
+		"200 private")
 }
 
 // Each case holds one kind of write back in S3 until the purge, on another manager, has had time to overtake it.
@@ -146,10 +151,10 @@ func TestAWriteInFlightDoesNotUndoAPurge(t *testing.T) {
 			w := newWorld(t, 3)
 			writer, purger := w.start(), w.start()
 			expect(t, "the command", writer.await(writer.submit(task, "echo 2 > second")), "completed")
-			release := w.holdWrite(c.holds)
+			held := w.holdCalls(http.MethodPut, c.holds)
 			var writing sync.WaitGroup
 			writing.Go(func() { c.write(writer) })
-			<-release.arrived
+			<-held.arrived
 
 			purged := make(chan string, 1)
 			go func() { purged <- purger.purge(task) }()
@@ -158,32 +163,12 @@ func TestAWriteInFlightDoesNotUndoAPurge(t *testing.T) {
 				t.Fatalf("the purge did not wait for the write: %s", answer)
 			case <-time.After(2 * time.Second):
 			}
-			release.proceed()
+			held.proceed()
 			expect(t, "the purge", <-purged, "204")
 			writing.Wait()
 			w.expectErased(purger, task)
 		})
 	}
-}
-
-type heldWrite struct {
-	arrived chan struct{}
-	proceed func()
-}
-
-// holdWrite keeps the writes of the chosen keys from S3 until proceed.
-func (w *world) holdWrite(chosen func(key string) bool) heldWrite {
-	arrived, released := make(chan struct{}), make(chan struct{})
-	arrive, proceed := sync.OnceFunc(func() { close(arrived) }), sync.OnceFunc(func() { close(released) })
-	w.t.Cleanup(proceed)
-	w.s3.Intercept(func(answer http.ResponseWriter, r *http.Request, server http.Handler) {
-		if r.Method == http.MethodPut && chosen(r.URL.Path) {
-			arrive()
-			<-released
-		}
-		server.ServeHTTP(answer, r)
-	})
-	return heldWrite{arrived, proceed}
 }
 
 func TestTheRetentionPurgesOnlyTasksThatNobodyUses(t *testing.T) {
@@ -201,7 +186,8 @@ func TestTheRetentionPurgesOnlyTasksThatNobodyUses(t *testing.T) {
 	w.python(older).Commit(map[string]string{"a": "1"})
 
 	eventually(t, "the unused tasks to go", func() bool {
-		expect(t, "the artifacts of the task that is read", m.call("GET", "/sandbox/artifacts"+query(read), nil, secret), "art_")
+		expect(t, "the artifacts of the task that is read",
+			m.call("GET", "/sandbox/artifacts"+query(read), nil, secret), "art_")
 		w.python(supplied).Put("objects/next", time.Now().String())
 		return len(w.keys(released))+len(w.keys(older)) == 0
 	})

@@ -51,10 +51,6 @@ func (w *world) writeUnsaved(name, content string) {
 	must(w.t, os.WriteFile(path, []byte(content), 0o644))
 }
 
-func (w *world) awaitNoSandbox() {
-	eventually(w.t, "the sandbox's release", func() bool { live, _ := w.snapshot(); return len(live) == 0 })
-}
-
 func (w *world) stopS3() (restart func()) {
 	w.s3.Intercept(func(rw http.ResponseWriter, _ *http.Request, _ http.Handler) { s3test.Refuse(rw) })
 	return func() { w.s3.Intercept(nil) }
@@ -90,10 +86,12 @@ func TestEveryReleaseSavesFirstAndTheNextResultSaysSoOnce(t *testing.T) {
 		release func(*world, *manager)
 		reason  string
 	}{
-		"idle":             {func(_ *world, m *manager) { m.expireIdleTTL() }, "it was idle"},
-		"task delete":      {func(_ *world, m *manager) { m.remove(task) }, "its task was deleted"},
-		"workspace delete": {func(w *world, m *manager) { must(w.t, m.DeleteWorkspace(w.t.Context(), "acme")) }, "its task was deleted"},
-		"SIGTERM":          {func(w *world, _ *manager) { must(w.t, w.only().Terminate()) }, "it was told to stop"},
+		"idle":        {func(_ *world, m *manager) { m.expireIdleTTL() }, "it was idle"},
+		"task delete": {func(_ *world, m *manager) { m.remove(task) }, "its task was deleted"},
+		"workspace delete": {
+			func(w *world, m *manager) { must(w.t, m.DeleteWorkspace(w.t.Context(), "acme")) }, "its task was deleted",
+		},
+		"SIGTERM": {func(w *world, _ *manager) { must(w.t, w.only().Terminate()) }, "it was told to stop"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t, 1)
@@ -102,7 +100,7 @@ func TestEveryReleaseSavesFirstAndTheNextResultSaysSoOnce(t *testing.T) {
 			w.writeUnsaved("node_modules/mocha", "mocha\n")
 			w.writeUnsaved("late", "late\n")
 			c.release(w, m)
-			w.awaitNoSandbox()
+			w.awaitPods(0)
 
 			stream := m.run("cat late flushed node_modules/mocha; echo -n warning >&2")
 			expect(t, "the files", stream, `late\n`)
@@ -138,7 +136,8 @@ func TestATerminatedSandboxKillsItsCommandAndSavesItsFiles(t *testing.T) {
 	sandbox, _ := w.atGate()
 	must(t, sandbox.Terminate())
 	stream := m.await(running)
-	expect(t, "the killed command", stream, `"error":"the command was killed: the sandbox is ending, because it was told to stop`)
+	expect(t, "the killed command", stream,
+		`"error":"the command was killed: the sandbox is ending, because it was told to stop`)
 	expect(t, "its output", stream, `{"text":"begun\n"}`)
 	stream = m.await(queued)
 	expect(t, "the next command", stream, completed)
@@ -199,7 +198,8 @@ func TestACommitMayOutlastTheCompletionGrace(t *testing.T) {
 	})
 	execution := m.submit(task, "echo > file")
 	eventually(t, "the first deadline to pass, and a later one to stand", func() (extended bool) {
-		must(t, m.pool.QueryRow(t.Context(), `SELECT coalesce(now() BETWEEN started_at + interval '5 s' AND execution_expires_at, false)
+		must(t, m.pool.QueryRow(t.Context(), `
+			SELECT coalesce(now() BETWEEN started_at + interval '5 s' AND execution_expires_at, false)
 			FROM pilotlight.executions`).Scan(&extended))
 		return extended
 	})
@@ -219,7 +219,7 @@ func TestAnIdleSandboxIsKeptWhileS3IsAway(t *testing.T) {
 		t.Error("the background process was ended, though the task may yet come back")
 	}
 	restart()
-	w.awaitNoSandbox()
+	w.awaitPods(0)
 	stream := m.run("cat late")
 	expect(t, "the file", stream, `{"text":"late\n"}`)
 	lacks(t, "the result", stream, `"lost"`)
@@ -233,7 +233,7 @@ func TestPastTheSaveTimeoutTheLossIsReported(t *testing.T) {
 	w.writeUnsaved("late", "late\n")
 	restart := w.stopS3()
 	m.expireIdleTTL()
-	w.awaitNoSandbox()
+	w.awaitPods(0)
 	restart()
 
 	// A sandbox that ran no command has told nobody.
@@ -255,9 +255,10 @@ func TestADeleteThatCannotSaveKeepsTheSandboxAndSaysSo(t *testing.T) {
 	expect(t, "the answer", answer, `409 {"error":"unsaved_files"`)
 	expect(t, "the answer", answer, "its sandbox is kept and the save retried until ")
 	expect(t, "the answer", answer, `this would be lost: the changes to \"late\", and`)
-	expect(t, "a workspace's deletion", lease.UnsavedErrors(m.DeleteWorkspace(t.Context(), "acme")), "files of task task")
+	expect(t, "a workspace's deletion", lease.UnsavedErrors(m.DeleteWorkspace(t.Context(), "acme")),
+		"files of task task")
 	restart()
-	w.awaitNoSandbox()
+	w.awaitPods(0)
 	expect(t, "the file", m.run("cat late"), `{"text":"late\n"}`)
 }
 
@@ -298,7 +299,8 @@ func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { retur
 
 func TestASandboxThatRefusesCommandsIsSavedBeforeItIsReplaced(t *testing.T) {
 	w := newWorld(t, 1)
-	refusing := w.answerRoute(protocol.ExecuteRoute, http.StatusRequestEntityTooLarge, `{"code":"too_large","message":"no more"}`)
+	refusing := w.answerRoute(protocol.ExecuteRoute, http.StatusRequestEntityTooLarge,
+		`{"code":"too_large","message":"no more"}`)
 	m := w.start()
 	expect(t, "an upload", m.put(task, "early"), "200")
 	w.writeUnsaved("late", "late\n")
@@ -331,8 +333,8 @@ func TestAfterACrashTheNextResultSaysWhatIsLost(t *testing.T) {
 	stream := m.run("true")
 	expect(t, "the result", stream, `"missing_folders":["node_modules"]`)
 	expect(t, "stderr", stream, `these dependency folders are missing: \"node_modules\"]`)
-	expect(t, "the result", stream,
-		`"new_sandbox":{"reason":"it was killed","lost":["any changes since the task's last completed command or upload"]`)
+	expect(t, "the result", stream, `"new_sandbox":{"reason":"it was killed",`+
+		`"lost":["any changes since the task's last completed command or upload"]`)
 
 	must(t, w.Release(t.Context(), w.only().Sandbox))
 	expect(t, "an upload", m.put(task, "later"), "200")
@@ -343,26 +345,14 @@ func TestAfterACrashTheNextResultSaysWhatIsLost(t *testing.T) {
 func TestInAnUpgradeADeletedSandboxWaitsForItsDependenciesToBeSaved(t *testing.T) {
 	w := newWorld(t, 1)
 	m := w.start()
-	_, err := m.pool.Exec(t.Context(), `INSERT INTO pilotlight.replicas VALUES ('old', 'epoch', now() + interval '1 h')`)
-	must(t, err)
-	eventually(t, "the old manager to be seen", func() bool { return !m.replica.Upgraded() })
+	m.joinFirstReleaseManager()
 	expect(t, "an upload", m.put(task, "early"), "200")
 	w.writeUnsaved("node_modules/mocha", "mocha\n")
 	m.remove(task)
 	m.awaitFailedSaves()
 
-	_, err = m.pool.Exec(t.Context(), `DELETE FROM pilotlight.replicas WHERE id = 'old'`)
+	_, err := m.pool.Exec(t.Context(), `DELETE FROM pilotlight.replicas WHERE id = 'old'`)
 	must(t, err)
-	w.awaitNoSandbox()
+	w.awaitPods(0)
 	expect(t, "the dependency", m.run("cat node_modules/mocha"), `{"text":"mocha\n"}`)
-}
-
-func TestALeaderThatLosesPostgresStopsLeading(t *testing.T) {
-	w := newWorld(t, 0)
-	m := w.start()
-	eventually(t, "the lead", m.replica.Leads)
-	w.database.SetAway(t, true)
-	eventually(t, "the lead to expire", func() bool { return !m.replica.Leads() })
-	w.database.SetAway(t, false)
-	eventually(t, "the lead to return", m.replica.Leads)
 }

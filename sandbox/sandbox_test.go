@@ -225,3 +225,13 @@ func TestOlderCallersNeedNoCredentialOnlyWhereThatIsAllowed(t *testing.T) {
 		`"exit_code":0,"stderr":"","stdout":"7\n"`)
 	eventually(t, "its sandbox to go", func() bool { live, _ := w.snapshot(); return len(live) == 0 })
 }
+
+func TestALeaderThatLosesPostgresStopsLeading(t *testing.T) {
+	w := newWorld(t, 0)
+	m := w.start()
+	eventually(t, "the lead", m.replica.Leads)
+	w.database.SetAway(t, true)
+	eventually(t, "the lead to expire", func() bool { return !m.replica.Leads() })
+	w.database.SetAway(t, false)
+	eventually(t, "the lead to return", m.replica.Leads)
+}

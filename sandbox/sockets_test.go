@@ -26,7 +26,7 @@ type openSocket struct {
 }
 
 func (m *manager) dialSocket(path, credential string) openSocket {
-	ctx, cancel := context.WithTimeout(m.t.Context(), patience)
+	ctx, cancel := context.WithTimeout(m.t.Context(), waitTimeout)
 	m.t.Cleanup(cancel)
 	conn, response, err := websocket.Dial(ctx, m.url+path, &websocket.DialOptions{
 		HTTPHeader: http.Header{"Authorization": {"Bearer " + credential}},

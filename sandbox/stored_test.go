@@ -7,11 +7,8 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"os"
-	"path/filepath"
 	"regexp"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -31,7 +28,8 @@ func (m *manager) upload(task workspace.Task, namesAndContents ...string) string
 	archive := tar.NewWriter(&body)
 	for i := 0; i < len(namesAndContents); i += 2 {
 		name, content := namesAndContents[i], namesAndContents[i+1]
-		must(m.t, archive.WriteHeader(&tar.Header{Name: name, Mode: 0o640, Size: int64(len(content)), ModTime: time.Unix(1e9, 0)}))
+		must(m.t, archive.WriteHeader(&tar.Header{Name: name, Mode: 0o640, Size: int64(len(content)),
+			ModTime: time.Unix(1e9, 0)}))
 		_, err := io.WriteString(archive, content)
 		must(m.t, err)
 	}
@@ -58,10 +56,12 @@ func TestStoredFilesAreUsedWithoutASandbox(t *testing.T) {
 	w := newWorld(t, 1)
 	m, task := w.upgraded(), taskOf("w", "t")
 	expect(t, "a task that never was", m.stored("GET", task, "files?"), `200 {"items":[]}`)
-	expect(t, "the upload", m.upload(task, "d/a", "one", "d/b\xff", "", "e", "three"), `200 {"files":3,"path":"","size":8}`)
+	expect(t, "the upload", m.upload(task, "d/a", "one", "d/b\xff", "", "e", "three"),
+		`200 {"files":3,"path":"","size":8}`)
 
 	page := m.stored("GET", task, "files?path=/workspace/d/&limit=1")
-	expect(t, "the first page", page, `[{"path":"d/a","kind":"file","mode":"640","size":3,"modified_at":"2001-09-09T01:46:40Z"}]`)
+	expect(t, "the first page", page,
+		`[{"path":"d/a","kind":"file","mode":"640","size":3,"modified_at":"2001-09-09T01:46:40Z"}]`)
 	cursor := regexp.MustCompile(`"next_cursor":"(.*)"`).FindStringSubmatch(page)[1]
 	for route, want := range map[string]string{
 		"files?path=d&cursor=" + cursor: `200 {"items":[{"path":"d/b\ufffd","path_base64":"ZC9i/w=="`,
@@ -95,19 +95,15 @@ func TestALiveSandboxAndItsStoredFilesSeeEachOther(t *testing.T) {
 	w := newWorld(t, 1)
 	m, task := w.upgraded(), taskOf("w", "t")
 	expect(t, "the command", m.await(m.submit(task, "echo 1 > old")), "completed")
-	live, _ := w.snapshot()
-	background := func(name, content string) {
-		must(t, os.WriteFile(filepath.Join(live[0].Workspace, name), []byte(content), 0o644))
-	}
 
-	background("unsaved", "2")
+	w.writeUnsaved("unsaved", "2")
 	expect(t, "an upload", m.upload(task, "new", "3"), "200")
 	expect(t, "a deletion", m.stored("DELETE", task, "files?path=old"), "204")
 	expect(t, "the sandbox", m.call("GET", "/sandbox/files"+query(task)+"&list=", nil), `["new","unsaved"]`)
 	expect(t, "an unsaved file", m.stored("GET", task, "content?path=unsaved"), "404")
 	expect(t, "that file with save", m.stored("GET", task, "content?path=unsaved&save=true"), "200 2")
 
-	background("large", strings.Repeat("x", 1<<20+1))
+	w.writeUnsaved("large", strings.Repeat("x", 1<<20+1))
 	expect(t, "a save that fails", m.stored("DELETE", task, "files?path=new&save=true"), `409 {"error":"unsaved_files"`)
 	expect(t, "an upload to a sandbox over its limit", m.put(task, "refused"), "400")
 	expect(t, "that upload's file", m.call("GET", "/sandbox/files"+query(task)+"&path=refused", nil), "404")
@@ -121,23 +117,14 @@ func TestTheCollectorWaitsForAReaderAndForTheRightToDelete(t *testing.T) {
 	collect := func() error { return m.api.Storage.CollectChanged(t.Context(), 0) }
 	expect(t, "the first upload", m.upload(task, "file", "first"), "200")
 
-	arrived, released := make(chan struct{}), make(chan struct{})
-	arrive, release := sync.OnceFunc(func() { close(arrived) }), sync.OnceFunc(func() { close(released) })
-	t.Cleanup(release)
-	w.s3.Intercept(func(answer http.ResponseWriter, r *http.Request, server http.Handler) {
-		// The writer has its nodes in its cache, so only the reader reads a pack.
-		if r.Method == http.MethodGet && strings.Contains(r.URL.Path, "/tree/packs/") {
-			arrive()
-			<-released
-		}
-		server.ServeHTTP(answer, r)
-	})
+	// The writer has its nodes in its cache, so only the reader reads a pack.
+	held := w.holdCalls(http.MethodGet, func(key string) bool { return strings.Contains(key, "/tree/packs/") })
 	read := make(chan string, 1)
 	go func() { read <- reader.stored("GET", task, "content?path=file") }()
-	<-arrived
+	<-held.arrived
 	expect(t, "the second upload", m.upload(task, "file", "second"), "200")
 	must(t, collect())
-	release()
+	held.proceed()
 	expect(t, "the read that began before it", <-read, "200 first")
 
 	w.s3.Intercept(s3test.DenyDeletes)

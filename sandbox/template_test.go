@@ -82,7 +82,7 @@ func TestATaskKeepsItsChoiceByEveryRouteUntilItIsPurged(t *testing.T) {
 	expect(t, "another template", m.postChoosing(task, `"template": "big"`), `409 {"error":"template_conflict"`)
 	expect(t, "the pods", p.askedFor(), "[web:offline=true web:offline=true web:offline=true]")
 
-	expect(t, "a purge", m.call("DELETE", "/sandbox/task/t"+query(task)+"&purge=true", nil, secret), "204")
+	expect(t, "a purge", m.purge(task), "204")
 	m.runChoosing(task, `"template": "big"`)
 	expect(t, "the pods", p.askedFor(), "web:offline=true big:offline=false]")
 	expect(t, "turning it off later", m.postChoosing(task, `"no_internet": true`), "began without turning the internet")
@@ -112,9 +112,7 @@ func TestAChoiceThatCannotHoldIsRefused(t *testing.T) {
 	m.remove(task)
 	m.runChoosing(task, `"no_internet": true`)
 
-	_, err := m.pool.Exec(t.Context(), `INSERT INTO pilotlight.replicas VALUES ('old', '2000-01-01', now() + '1 hour')`)
-	must(t, err)
-	eventually(t, "the older manager to be seen", func() bool { return !m.replica.Upgraded() })
+	m.joinFirstReleaseManager()
 	expect(t, "in an upgrade", m.postChoosing(taskOf("acme", "u"), `"template": "web"`), `503 {"error":"upgrade_in_`)
 }
 

@@ -38,8 +38,8 @@ import (
 )
 
 const (
-	patience = 2 * time.Minute
-	secret   = "0123456789abcdef0123456789abcdef"
+	waitTimeout = 2 * time.Minute
+	secret      = "0123456789abcdef0123456789abcdef"
 )
 
 func TestMain(m *testing.M) {
@@ -65,9 +65,9 @@ func expect(t testing.TB, what string, got any, part string) {
 
 func eventually(t testing.TB, what string, holds func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(waitTimeout); !holds(); time.Sleep(20 * time.Millisecond) {
 		if time.Now().After(deadline) {
-			t.Fatalf("waited %v for %s", patience, what)
+			t.Fatalf("waited %v for %s", waitTimeout, what)
 		}
 	}
 }
@@ -200,7 +200,8 @@ func newSerialWorld(t testing.TB, room int) *world {
 			Provider: "processes", ControlSecret: secret, FileSecret: secret, InspectionSecret: secret, CleanupSecret: secret,
 			Leases: config.Leases{LeaseTTL: time.Hour, IdleTTL: time.Hour, SaveTimeout: time.Hour, MaxPerWorkspace: 20},
 			Executions: config.Executions{
-				DefaultTimeout: patience, MaxTimeout: time.Hour, QueueTimeout: patience, CompletionGrace: time.Minute, RecordTTL: time.Hour, MaxQueuedPerWorkspace: 200,
+				DefaultTimeout: waitTimeout, MaxTimeout: time.Hour, QueueTimeout: waitTimeout,
+				CompletionGrace: time.Minute, RecordTTL: time.Hour, MaxQueuedPerWorkspace: 200,
 			},
 			Workspace: config.Workspace{S3: s3test.Settings(t), MaxFiles: 100, MaxFileBytes: 1 << 20, MaxBytes: 10 << 20},
 		}},
@@ -325,4 +326,39 @@ func (w *world) atGate() (sandbox process, open func()) {
 		return err == nil
 	})
 	return sandbox, func() { must(w.t, os.WriteFile(filepath.Join(sandbox.Workspace, "go"), nil, 0o644)) }
+}
+
+// joinFirstReleaseManager adds the replica "old" as that release does, with no level, and waits until m has seen it.
+func (m *manager) joinFirstReleaseManager() {
+	_, err := m.pool.Exec(m.t.Context(), `INSERT INTO pilotlight.replicas VALUES ('old', 'epoch', now() + '1 hour')`)
+	must(m.t, err)
+	eventually(m.t, "the older manager to be seen", func() bool { return !m.replica.Upgraded() })
+}
+
+type heldCalls struct {
+	arrived chan struct{}
+	proceed func()
+}
+
+// holdCalls keeps the calls with that method for the chosen keys from S3 until proceed.
+func (w *world) holdCalls(method string, chosen func(key string) bool) heldCalls {
+	arrived, released := make(chan struct{}), make(chan struct{})
+	arrive, proceed := sync.OnceFunc(func() { close(arrived) }), sync.OnceFunc(func() { close(released) })
+	w.t.Cleanup(proceed)
+	w.s3.Intercept(func(answer http.ResponseWriter, r *http.Request, server http.Handler) {
+		if r.Method == method && chosen(r.URL.Path) {
+			arrive()
+			<-released
+		}
+		server.ServeHTTP(answer, r)
+	})
+	return heldCalls{arrived, proceed}
+}
+
+func (w *world) awaitPods(count int) {
+	w.t.Helper()
+	eventually(w.t, fmt.Sprint(count, " pods"), func() bool {
+		pods, _ := w.snapshot()
+		return len(pods) == count
+	})
 }

@@ -40,7 +40,8 @@ func TestOutputKeepsBothEndsWithinItsLimit(t *testing.T) {
 	source := rand.NewChaCha8([32]byte{1})
 	random, spoolDir := rand.New(source), t.TempDir()
 	for _, limit := range []int{0, 1, 2, 7, 254, 255, 256, 4097, 64 << 10, 100_001} {
-		for _, size := range []int{0, limit / 2, limit/2 + 1, limit, limit + 1, 2 * limit, 3*limit + random.IntN(5000)} {
+		sizes := []int{0, limit / 2, limit/2 + 1, limit, limit + 1, 2 * limit, 3*limit + random.IntN(5000)}
+		for _, size := range sizes {
 			stream := make([]byte, size)
 			_, _ = source.Read(stream)
 			want := stream

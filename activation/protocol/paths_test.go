@@ -23,7 +23,8 @@ func TestAListingThatIsCutOrEndlessIsAnError(t *testing.T) {
 		pod := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 			_, _ = io.WriteString(w, answer)
 		}))
-		client := protocol.Client{Transport: pod.Client().Transport, Signer: signer, Address: pod.Listener.Addr().String()}
+		client := protocol.Client{Transport: pod.Client().Transport, Signer: signer,
+			Address: pod.Listener.Addr().String()}
 		infos, err := client.ListPath(t.Context(), "", 1)
 		if (err != nil) != (want < 0) || len(infos) != max(want, 0) {
 			t.Errorf("%.20q gave %d entries (%v)", answer, len(infos), err)

@@ -48,7 +48,8 @@ func TestATerminatingPodServesFilesButStartsNothingUntilItIsReleased(t *testing.
 	if status, err := client.Wait(ctx, "runs", protocol.MaxWait); err != nil || status.State != protocol.Killed {
 		t.Errorf("the running command is %s: %v", status.State, err)
 	}
-	if late := execute("late", "echo > never", protocol.MaxWait); late.State != protocol.Killed || !late.StartedAt.IsZero() {
+	late := execute("late", "echo > never", protocol.MaxWait)
+	if late.State != protocol.Killed || !late.StartedAt.IsZero() {
 		t.Errorf("a late command: %+v", late)
 	}
 	listing, err := client.List(ctx, protocol.ListRequest{})

@@ -31,7 +31,8 @@ func TestTheScheduleIsFairAndKeepsToTheCap(t *testing.T) {
 		)
 		for name := range strings.FieldsSeq(c.heads) {
 			heads = append(heads, head{
-				id: name, task: task(name), free: !strings.HasSuffix(name, "!"), hasSandbox: strings.HasSuffix(name, "+"),
+				id: name, task: task(name), free: !strings.HasSuffix(name, "!"),
+				hasSandbox: strings.HasSuffix(name, "+"),
 			})
 		}
 		for name := range strings.FieldsSeq(c.leased) {

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"net/http"
+	"net/http/httptest"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -97,7 +98,8 @@ func (w *world) littered() files {
 func TestCollectingFreesEveryVersionAndOnlyInTheTreesFolder(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	settings := config.Workspace{S3: s3test.VersionedSettings(t), MaxFiles: 100, MaxFileBytes: 1 << 30, MaxBytes: 1 << 30}
+	settings := config.Workspace{S3: s3test.VersionedSettings(t), MaxFiles: 100, MaxFileBytes: 1 << 30,
+		MaxBytes: 1 << 30}
 	settings.Publish = new(true)
 	var err error
 	w.store, err = Open(t.Context(), settings)
@@ -136,7 +138,7 @@ func TestACollectorThatIsKilledAtAnyCallLosesNothing(t *testing.T) {
 			w.s3.Intercept(func(answer http.ResponseWriter, r *http.Request, server http.Handler) {
 				// Dying at a read leaves S3 as dying at the next write does.
 				if r.Method != http.MethodGet && r.Method != http.MethodHead && writes.Add(1) == last && arrives {
-					server.ServeHTTP(discardedAnswer{}, r)
+					server.ServeHTTP(httptest.NewRecorder(), r) // Its sender has died, and gets no answer.
 				} else if writes.Load() < last {
 					server.ServeHTTP(answer, r)
 					return
@@ -158,13 +160,6 @@ func TestACollectorThatIsKilledAtAnyCallLosesNothing(t *testing.T) {
 		}
 	}
 }
-
-// discardedAnswer is that of a call whose sender has died.
-type discardedAnswer struct{}
-
-func (discardedAnswer) Header() http.Header         { return http.Header{} }
-func (discardedAnswer) Write(p []byte) (int, error) { return len(p), nil }
-func (discardedAnswer) WriteHeader(int)             {}
 
 func TestACommitThatLostItsLockCannotLandOnCollectedPacks(t *testing.T) {
 	t.Parallel()

@@ -9,8 +9,10 @@ import (
 
 var (
 	projectSource = files{
-		"app/index.js": "code", "p/main.py": "beside a venv", "p/pyvenv.cfg": "c", "p/CACHEDIR.TAG": protocol.CacheSignature,
-		"lib/util.py": "no venv is here", "notes/CACHEDIR.TAG": "not real", ".git/refs/heads/node_modules/fix": "a branch",
+		"app/index.js": "code", "p/main.py": "beside a venv", "p/pyvenv.cfg": "c",
+		"p/CACHEDIR.TAG": protocol.CacheSignature,
+		"lib/util.py":    "no venv is here", "notes/CACHEDIR.TAG": "not real",
+		".git/refs/heads/node_modules/fix": "a branch",
 	}
 	projectDependencies = files{
 		"app/node_modules/a/a.js": "a", "__pycache__/m.pyc": "b", "p/lib/m.py": "d", "p/bin/pip": "e",

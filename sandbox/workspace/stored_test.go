@@ -93,6 +93,11 @@ func tarOf(t testing.TB, contents files, more ...tar.Header) []byte {
 	return stream.Bytes()
 }
 
+func isRefusal(err error) bool {
+	_, overLimit := errors.AsType[*LimitError](err)
+	return overLimit || errors.Is(err, ErrInvalid)
+}
+
 func symlink(name, target string) tar.Header {
 	return tar.Header{Name: name, Typeflag: tar.TypeSymlink, Linkname: target}
 }
@@ -101,7 +106,8 @@ func TestAFolderGoesBothWaysWholeWithTheRealTar(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	local, back := &sandbox{world: w, dir: t.TempDir()}, &sandbox{world: w, dir: t.TempDir()}
-	local.write(files{"a/run.sh": "exit", "odd \n\xff\\": "1", strings.Repeat("n", 255): "", "node_modules/own.js": "source"})
+	local.write(files{"a/run.sh": "exit", "odd \n\xff\\": "1", strings.Repeat("n", 255): "",
+		"node_modules/own.js": "source"})
 	must(t, errors.Join(
 		os.MkdirAll(local.path(".git/refs/empty"), 0o750), os.Chmod(local.path("a/run.sh"), 0o751),
 		os.Symlink("/etc/hostname", local.path("outside")), os.Link(local.path("a/run.sh"), local.path("hard")),
@@ -130,28 +136,30 @@ func TestARefusedArchiveChangesNothing(t *testing.T) {
 	good := files{"file": "changed"}
 	whole := tarOf(t, good)
 	for want, archive := range map[string][]byte{
-		"ends before the two":               whole[:len(whole)-1024],
-		"so nothing was stored":             whole[:515],
-		"that end a tar archive":            nil,
-		"not an uncompressed tar":           bytes.Repeat([]byte("\x1f\x8b"), 1024),
-		"one archive at a time":             slices.Concat(whole, whole),
-		"must be relative":                  tarOf(t, good, tar.Header{Name: "/etc/file"}),
-		`".." part`:                         tarOf(t, good, tar.Header{Name: "../file"}),
-		"neither a file":                    tarOf(t, good, tar.Header{Name: "pipe", Typeflag: tar.TypeFifo}),
-		"no earlier file":                   tarOf(t, good, tar.Header{Name: "hard", Typeflag: tar.TypeLink, Linkname: "absent"}),
+		"ends before the two":     whole[:len(whole)-1024],
+		"so nothing was stored":   whole[:515],
+		"that end a tar archive":  nil,
+		"not an uncompressed tar": bytes.Repeat([]byte("\x1f\x8b"), 1024),
+		"one archive at a time":   slices.Concat(whole, whole),
+		"must be relative":        tarOf(t, good, tar.Header{Name: "/etc/file"}),
+		`".." part`:               tarOf(t, good, tar.Header{Name: "../file"}),
+		"neither a file":          tarOf(t, good, tar.Header{Name: "pipe", Typeflag: tar.TypeFifo}),
+		"no earlier file": tarOf(t, good,
+			tar.Header{Name: "hard", Typeflag: tar.TypeLink, Linkname: "absent"}),
 		"between the years":                 tarOf(t, good, tar.Header{Name: "late", ModTime: time.Unix(1e11, 0)}),
 		`"folder" is a folder`:              tarOf(t, good, tar.Header{Name: "folder"}),
 		`"" is a folder`:                    tarOf(t, good, tar.Header{Name: "."}),
 		`"new" is a folder`:                 tarOf(t, files{"new/file": ""}, symlink("new", "file")),
 		`"file" is a file and not a folder`: tarOf(t, good, tar.Header{Name: "file", Typeflag: tar.TypeDir}),
 		`"link" is a symlink`:               tarOf(t, good, tar.Header{Name: "link/file"}),
-		`"own" is a symlink`:                tarOf(t, good, symlink("own", "folder"), tar.Header{Name: "own/deep/file"}),
-		"MAX_FILES of 4":                    tarOf(t, files{"a": "", "b": "", "c": ""}),
-		"MAX_FILE_BYTES of 10":              tarOf(t, files{"a": "12345678901"}),
-		"MAX_BYTES of 15":                   tarOf(t, files{"a": "1234567", "b": "1234567"}),
+		`"own" is a symlink`: tarOf(t, good, symlink("own", "folder"),
+			tar.Header{Name: "own/deep/file"}),
+		"MAX_FILES of 4":       tarOf(t, files{"a": "", "b": "", "c": ""}),
+		"MAX_FILE_BYTES of 10": tarOf(t, files{"a": "12345678901"}),
+		"MAX_BYTES of 15":      tarOf(t, files{"a": "1234567", "b": "1234567"}),
 	} {
 		err := w.unpack("", archive)
-		if _, over := errors.AsType[*LimitError](err); !over && !errors.Is(err, ErrInvalid) || !strings.Contains(err.Error(), want) {
+		if !isRefusal(err) || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 		equal(t, "the files after "+want, w.storedFiles(), before)
@@ -269,13 +277,14 @@ func TestStoredFilesIncludeWhatIsSuppliedEvenDuringAnUpgrade(t *testing.T) {
 }
 
 func FuzzAnArchiveIsRefusedOrReadBack(f *testing.F) {
-	f.Add(tarOf(f, files{"a/b": "1"}, symlink("l", "a"), tar.Header{Name: "h", Typeflag: tar.TypeLink, Linkname: "a/b"}))
+	f.Add(tarOf(f, files{"a/b": "1"}, symlink("l", "a"),
+		tar.Header{Name: "h", Typeflag: tar.TypeLink, Linkname: "a/b"}))
 	f.Add(tarOf(f, files{"a": "1"}, tar.Header{Name: "a/b"}))
 	f.Fuzz(func(t *testing.T, archive []byte) {
 		w := newWorld(t)
 		w.store.limits.Bytes = 1 << 20
 		err := w.unpack("", archive)
-		if _, over := errors.AsType[*LimitError](err); over || errors.Is(err, ErrInvalid) {
+		if isRefusal(err) {
 			equal(t, "the files after a refusal", w.storedFiles(), files{})
 			return
 		}

@@ -35,7 +35,8 @@ func TestSupplyingAProjectAgainUndoesNothing(t *testing.T) {
 			w.python.Commit(files{"inputs/project/main.py": "v2", "inputs/project/neighbour.py": "changed"})
 			s.pull()
 			equal(t, "the pod once the project has changed", withoutSuffixes(s.files()), files{
-				"inputs/project/main.py": "edit 2", "inputs/project/main.py.conflict": "v2", "inputs/project/neighbour.py": "changed",
+				"inputs/project/main.py": "edit 2", "inputs/project/main.py.conflict": "v2",
+				"inputs/project/neighbour.py": "changed",
 			})
 			w.python.Commit(nil, "inputs/project/neighbour.py")
 			s.pull()
@@ -54,7 +55,8 @@ func TestWithoutPublishingThePythonAPIsLeaseAndManifestAreLeftAlone(t *testing.T
 	must(t, s.put("first", "1"))
 	w.python.Lease("python")
 	must(t, s.put("second", "2"))
-	equal(t, "the number of files in the pod and in the manifest", []int{len(s.files()), len(w.python.Files())}, []int{5, 3})
+	equal(t, "the number of files in the pod and in the manifest", []int{len(s.files()), len(w.python.Files())},
+		[]int{5, 3})
 }
 
 func TestWhatDoesNotFitInTheManifestIsSavedAndNamed(t *testing.T) {

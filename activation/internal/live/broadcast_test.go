@@ -3,6 +3,7 @@ package live
 import (
 	"bytes"
 	"errors"
+	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -19,8 +20,8 @@ func produce(b *broadcast, size, chunkBytes int) (all []byte, done <-chan struct
 	finished := make(chan struct{})
 	go func() {
 		defer close(finished)
-		for rest := all; len(rest) > 0; rest = rest[min(chunkBytes, len(rest)):] {
-			b.publish(protocol.Stdout, rest[:min(chunkBytes, len(rest))])
+		for chunk := range slices.Chunk(all, chunkBytes) {
+			b.publish(protocol.Stdout, chunk)
 		}
 		b.finish(protocol.ProcessEnd{})
 	}()

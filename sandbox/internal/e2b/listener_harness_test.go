@@ -24,8 +24,6 @@ import (
 
 // testListener is a sandbox listener over real activation services. It keeps its sandboxes in memory.
 type testListener struct {
-	Sandboxes // for the methods that the listener does not call
-
 	URL    string
 	Server *Server
 
@@ -69,6 +67,13 @@ func (l *testListener) add(t *testing.T) *testSandbox {
 	box.Gone, box.Stop = context.WithCancelCause(t.Context())
 	l.sandboxes.Store(box.ID, box)
 	return box
+}
+
+// throughAnotherManager returns the same sandbox behind a listener of its own.
+func (b *testSandbox) throughAnotherManager(t *testing.T) *testSandbox {
+	same := &testSandbox{Running: b.Running, Service: b.Service, Listener: startListener(t)}
+	same.Listener.sandboxes.Store(b.ID, same)
+	return same
 }
 
 func (l *testListener) find(id string) (*testSandbox, error) {

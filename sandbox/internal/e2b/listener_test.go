@@ -68,7 +68,8 @@ func TestTheListenerAnswersAsTheSDKExpects(t *testing.T) {
 
 	_, want := l.get(t, "/files", named(running, killed)...)
 	for _, box := range []*testSandbox{paused, killed} {
-		if response, text := l.get(t, "/files", named(box, running)...); response.StatusCode != http.StatusUnauthorized || text != want {
+		response, text := l.get(t, "/files", named(box, running)...)
+		if response.StatusCode != http.StatusUnauthorized || text != want {
 			t.Errorf("a wrong token got %d %s here, and %s from a running sandbox", response.StatusCode, text, want)
 		}
 	}

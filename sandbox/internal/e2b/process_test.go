@@ -125,8 +125,7 @@ func TestAProcessOutlivesTheManagerAndEndsAtASignal(t *testing.T) {
 		started := listenToProcess(ctx, t, box, "Start", bashProcess("exec sleep 900"))
 		hangUp()
 
-		elsewhere := &testSandbox{Running: box.Running, Listener: startListener(t)}
-		elsewhere.Listener.sandboxes.Store(box.ID, elsewhere)
+		elsewhere := box.throughAnotherManager(t)
 		call := listenToProcess(t.Context(), t, elsewhere, "Connect", started.selector)
 		expectProcessAnswer(t, elsewhere, "SendSignal", call.selector+`,"signal":`+signal, "{}")
 		call.expect(fmt.Sprintf(`"end":{"exitCode":-1,"exited":false,"status":%q,"error":%[1]q}`, "signal: "+status))

@@ -39,8 +39,7 @@ func TestWatchDirStreamsUntilItsFolderGoes(t *testing.T) {
 func TestAWatcherIsPolledThroughAnyManager(t *testing.T) {
 	t.Parallel()
 	first := startSandbox(t)
-	second := &testSandbox{Running: first.Running, Service: first.Service, Listener: startListener(t)}
-	second.Listener.sandboxes.Store(second.ID, second)
+	second := first.throughAnotherManager(t)
 
 	expectFragments(t, "entries", first.filesystem(t, "CreateWatcher", `{"includeEntry":true}`), "includeEntry:")
 	watcher := first.filesystem(t, "CreateWatcher", `{"path":"~"}`)

@@ -35,7 +35,9 @@ func rewrite(t *testing.T, f Folder, key string, contents ...string) {
 }
 
 func TestErasingLeavesNoVersionAndTouchesNoNeighbour(t *testing.T) {
-	for name, settings := range map[string]config.S3{"plain": s3test.Settings(t), "versioned": s3test.VersionedSettings(t)} {
+	for name, settings := range map[string]config.S3{
+		"plain": s3test.Settings(t), "versioned": s3test.VersionedSettings(t),
+	} {
 		t.Run(name, func(t *testing.T) {
 			f := folder(t, settings)
 			rewrite(t, f, "tasks/a/pointer", "1", "2", "3")

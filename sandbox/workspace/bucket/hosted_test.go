@@ -31,7 +31,7 @@ func TestOnOtherBackends(t *testing.T) {
 		TestAnObjectIsPinnedByItsVersionWhereThereAreVersions,
 		TestAMissingBucketIsNotAnEmptyWorkspace,
 		TestErasingLeavesNoVersionAndTouchesNoNeighbour,
-		TestAStreamIsSentAgainAfterEachPassingFailure,
+		TestAStreamIsSentAgainAfterEachTransientFailure,
 	)
 }
 
@@ -74,7 +74,7 @@ func once(fail s3test.Interceptor) s3test.Interceptor {
 }
 
 // Amazon asks for 500, 503 and 409 to be repeated, and R2 for 429. minio-go would send this body once.
-func TestAStreamIsSentAgainAfterEachPassingFailure(t *testing.T) {
+func TestAStreamIsSentAgainAfterEachTransientFailure(t *testing.T) {
 	f, proxy := proxied(t)
 	for name, fail := range map[string]s3test.Interceptor{
 		"500": answer(http.StatusInternalServerError, "InternalError"),
@@ -109,7 +109,7 @@ func TestAStreamThatHasChangedWhenItIsSentAgainIsNotStored(t *testing.T) {
 	}
 }
 
-func TestOnlyAPassingFailureIsRepeatedAndNotForEver(t *testing.T) {
+func TestOnlyATransientFailureIsRepeatedAndNotForEver(t *testing.T) {
 	t.Parallel()
 	f, proxy := proxied(t)
 	for status, want := range map[int]int{http.StatusForbidden: 1, http.StatusServiceUnavailable: attempts} {

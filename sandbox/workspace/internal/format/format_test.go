@@ -50,7 +50,9 @@ type model map[protocol.Path]protocol.Entry
 
 func (m model) put(entry protocol.Entry) {
 	if entry.Kind != protocol.Dir && m[entry.Path].Kind == protocol.Dir {
-		maps.DeleteFunc(m, func(path protocol.Path, _ protocol.Entry) bool { return isBelow(string(path), string(entry.Path)) })
+		maps.DeleteFunc(m, func(path protocol.Path, _ protocol.Entry) bool {
+			return isBelow(string(path), string(entry.Path))
+		})
 	}
 	if entry.Kind == protocol.Removed {
 		delete(m, entry.Path)
@@ -81,7 +83,8 @@ func randomEntries(random *rand.Rand) (entries []*Entry) {
 		case 0, 1:
 			entry = &Entry{Entry: protocol.Entry{Path: path}}
 		case 2:
-			entry = &Entry{Entry: protocol.Entry{Path: path, Kind: protocol.Dir, Mode: 0o700, ModTime: 5, Dependency: i%2 == 0}}
+			entry = &Entry{Entry: protocol.Entry{Path: path, Kind: protocol.Dir, Mode: 0o700, ModTime: 5,
+				Dependency: i%2 == 0}}
 		case 3:
 			entry = &Entry{Entry: protocol.Entry{Path: path, Kind: protocol.Symlink, Target: "../x", ModTime: 6}}
 		}
@@ -196,7 +199,8 @@ func FuzzParseNode(f *testing.F) {
 
 func FuzzParseHead(f *testing.F) {
 	ref := Ref{Location: Location{Generation: 3, Nonce: 1 << 63, Offset: 5}, Size: 6, Digest: [32]byte{7}}
-	valid := must(json.Marshal(Head{Version: Version, Generation: 3, Source: ref, Seen: Manifest{2, protocol.EmptyDigest}}))
+	valid := must(json.Marshal(Head{Version: Version, Generation: 3, Source: ref,
+		Seen: Manifest{2, protocol.EmptyDigest}}))
 	if head := must(ParseHead(valid)); head.Source != ref {
 		f.Fatalf("the source came back as %v", head.Source)
 	}
@@ -208,7 +212,8 @@ func FuzzParseHead(f *testing.F) {
 			return
 		}
 		again, err := ParseHead(must(json.Marshal(head)))
-		if again.Time = head.Time; err != nil || again != head || head.Version != Version {
+		again.Time = head.Time
+		if err != nil || again != head || head.Version != Version {
 			t.Fatalf("%+v came back as %+v: %v", head, again, err)
 		}
 	})

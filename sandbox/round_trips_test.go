@@ -80,7 +80,7 @@ func (m *manager) complete(task workspace.Task, script string) {
 	expect(m.t, "the record", m.call("GET", m.submit(task, script)+"?wait=60", nil), `"status":"completed"`)
 }
 
-// A step that a busy machine makes slow is followed by a check, so each chain gets more than one try.
+// A step that a busy machine makes slow is followed by a check, so each count gets more than one try.
 func TestAnExecutionTakesFewRoundTrips(t *testing.T) {
 	w, trips := newWorld(t, 1), &roundTrips{}
 	w.tracer, w.transport, w.settings.Sandboxes.Workspace.Publish = trips, trips, new(false)
