@@ -199,7 +199,7 @@ func TestAnExtraChildThatCannotStartFailsOnlyItsCallers(t *testing.T) {
 	s, shared := startStage(t)
 	r := s.connect(`{"sampling":{}}`).call("work", "{}")
 	_ = s.spawned().conn.Close()
-	contains(t, r.all(), "PILOTLIGHT_BRIDGE_MAX_CHILDREN=1")
+	contains(t, r.all(), "PILOTLIGHT_BRIDGE_MAX_CHILDREN=1 in its image")
 	shared.serve(s.connect("{}"), "tools/call", "{}", "{}")
 }
 

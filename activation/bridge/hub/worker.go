@@ -89,7 +89,9 @@ func (h *Hub) childEnded(ch *child, cause error) {
 
 	cause = fmt.Errorf("the server failed to start: %w", cause)
 	if w != h.shared {
-		cause = fmt.Errorf("%w; if it cannot run twice, set PILOTLIGHT_BRIDGE_MAX_CHILDREN=1", cause)
+		const advice = "if it cannot run twice, give the instance a volume, or " +
+			"set PILOTLIGHT_BRIDGE_MAX_CHILDREN=1 in its image"
+		cause = fmt.Errorf("%w; %s", cause, advice)
 	}
 	for _, c := range h.waiting {
 		if c.session.worker == w {
