@@ -1,4 +1,4 @@
-// Runs on Pilotlight with `npm install e2b` and the four variables of docs/e2b.md.
+// The whole life of a sandbox, in one program. docs/tutorial-agent.md says how to run it.
 import { Sandbox } from 'e2b'
 
 const sandbox = await Sandbox.create({ envs: { NAME: 'Pilotlight' } })

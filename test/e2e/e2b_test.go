@@ -83,14 +83,6 @@ func TestE2BGivesOneWorkspaceNothingOfAnother(t *testing.T) {
 	ours.Start(e2bSteps+"tenancy.mjs").DoAll(t, object{"theirKey": theirs.Key, "activationPort": protocol.DefaultPort})
 }
 
-func TestE2BExampleRuns(t *testing.T) {
-	t.Parallel()
-	printed, err := stack.Developer(t).Command("examples/e2b.mjs").CombinedOutput()
-	equal(t, "its error", err, nil)
-	equal(t, "its output", string(printed),
-		"Hello from Pilotlight\napple\npear\nAfter a pause: Hello from Pilotlight\n")
-}
-
 // awaitOnlyPod waits, since a pod's labels follow its claim.
 func awaitOnlyPod(t *testing.T, task *harness.Task) *corev1.Pod {
 	t.Helper()

@@ -26,7 +26,7 @@ func createWithVolume(t *testing.T, spec object) *harness.Instance {
 	return stack.CreateFrom(t, request.With(object{"workspace_id": workspace}))
 }
 
-// memoryServer is the README's example.
+// memoryServer is the example of docs/tutorial-team.md.
 var memoryServer = object{
 	"type": "command", "command": "npx -y @modelcontextprotocol/server-memory",
 	"environment": object{"MEMORY_FILE_PATH": "/data/memory.jsonl"},
