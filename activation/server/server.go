@@ -1,6 +1,6 @@
 // Package server is the activation service: the first process of a sandbox pod, through
 // which the manager runs commands and moves files. It checks tokens and speaks HTTP;
-// execution, tree and rootfs do the work. docs/activation.md is its manual.
+// execution, tree and rootfs do the work. docs/reference/activation.md is its manual.
 package server
 
 import (

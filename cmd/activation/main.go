@@ -3,7 +3,7 @@
 //	activation serve
 //	activation install PATH
 //
-// docs/activation.md is its manual.
+// docs/reference/activation.md is its manual.
 package main
 
 import (

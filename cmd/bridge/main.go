@@ -2,8 +2,8 @@
 //
 //	bridge -- COMMAND [ARG...]
 //
-// docs/bridge.md is its manual. As `bridge install ORDER` it is the program of an
-// install pod, which docs/packages.md describes. As `bridge copy PATH` it is the
+// docs/reference/bridge.md is its manual. As `bridge install ORDER` it is the program of an
+// install pod, which docs/reference/packages.md describes. As `bridge copy PATH` it is the
 // init container that brings it to a stdio image.
 package main
 

@@ -3,7 +3,7 @@ package spec
 // MaxBodyBytes is the size of the largest request body.
 const MaxBodyBytes = 1 << 20
 
-// docs/spec.md states each of these.
+// docs/reference/limits.md states each of these.
 const (
 	maxNameLength = 255 // characters, of names, workspace ids and secret names
 	maxImageBytes = 512

@@ -1,6 +1,6 @@
 // Package opensandbox is the sandbox provider "opensandbox": it has an OpenSandbox deployment run
 // the activation service, and hands out only sandboxes whose isolation it has attested. How long
-// a task keeps one is left to package lease. docs/opensandbox.md is its manual.
+// a task keeps one is left to package lease. docs/reference/opensandbox.md is its manual.
 package opensandbox
 
 import (

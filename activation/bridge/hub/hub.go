@@ -1,7 +1,7 @@
 // Package hub lets many MCP sessions use a stdio server that believes it has one
 // client. It places sessions on a few child processes, keeps those running, and
 // gives each message to the session it belongs to, or to none. HTTP is left to
-// package bridge. docs/bridge.md explains the rules.
+// package bridge. docs/reference/bridge.md explains the rules.
 //
 // One lock guards all state, and nothing blocks under it: messages leave through
 // queues, and a call that cannot run yet waits in a list that schedule goes over
