@@ -18,8 +18,8 @@ import (
 	"github.com/agentarea/pilotlight/test/harness"
 )
 
+// It runs alone, since a list leaves out a server that takes seconds to answer, as one may beside all other tests.
 func TestTheTeamTutorialRunsAsWritten(t *testing.T) {
-	t.Parallel()
 	prepareWorkspace(t, "tutorial-team")
 	followPage(t, readFromCheckout(t, "docs/tutorial-team.md"))
 }
