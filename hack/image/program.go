@@ -57,5 +57,6 @@ func (t Target) Build(ctx context.Context, run command.Runner, pkg string) (stri
 		flags += " -X github.com/agentarea/pilotlight/internal/program.Version=" + t.Version
 	}
 	// A version-control stamp would give every commit a new digest, and restart unchanged pods.
-	return executable, run.Run(ctx, "go", "build", "-buildvcs=false", flags, "-o", executable, pkg)
+	// The tag leaves out gin's MessagePack, which no route uses and which is slow to compile.
+	return executable, run.Run(ctx, "go", "build", "-buildvcs=false", "-tags=nomsgpack", flags, "-o", executable, pkg)
 }

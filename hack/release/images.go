@@ -98,6 +98,14 @@ func (b Bases) Scripting() image.Image {
 // Programs maps each component to its executable.
 type Programs map[string]string
 
+// DownloadModules fetches what the checkout's programs import, so that a later Build need not wait for the network.
+func DownloadModules(ctx context.Context, steps *step.Reporter, checkout string) error {
+	return steps.Do("Download Go modules", func(log io.Writer) error {
+		// `go mod download` would also fetch those of the tests.
+		return command.Runner{Dir: checkout, Log: log}.Run(ctx, "go", "list", "-buildvcs=false", "-deps", "./cmd/...")
+	})
+}
+
 // Build compiles the components of the checkout, for this machine.
 func Build(ctx context.Context, steps *step.Reporter, checkout string) (Programs, error) {
 	return build(ctx, steps, "Build Pilotlight", checkout, image.Target{})

@@ -30,8 +30,12 @@ type cluster struct {
 	node     *node.Node
 	kube     kube.Client
 	registry image.Registry
-	bases    release.Bases
 	secrets  release.Secrets
+
+	// The directories of the tools.
+	bases       release.Bases
+	nodeTools   node.Tools
+	provisioner string
 }
 
 // Cluster brings up everything but Pilotlight.
@@ -39,7 +43,11 @@ func (s *Stack) Cluster(ctx context.Context) error {
 	if err := s.claim(ctx); err != nil {
 		return err
 	}
-	if _, err := s.cluster(ctx); err != nil {
+	c, err := s.startCluster(ctx, make(chan struct{}))
+	if err != nil {
+		return err
+	}
+	if err := s.installAddOns(ctx, c); err != nil {
 		return err
 	}
 	fmt.Fprintln(s.out, "The cluster is up. To use it: source .local/env")
@@ -64,28 +72,46 @@ func (s *Stack) claim(ctx context.Context) error {
 	return n.BelongsTo(s.layout)
 }
 
-func (s *Stack) cluster(ctx context.Context) (*cluster, error) {
-	c := &cluster{registry: image.Registry{Host: node.HostRegistry, Cluster: node.Registry}}
-	var dirs node.Tools
-	group, installing := errgroup.WithContext(ctx)
-	group.Go(func() error { return tools.Network.Ensure(installing, s.steps) })
+// installTools downloads what can be downloaded while it compiles the rest.
+//
+// Two builds at once would each compile the libraries that they share. So Knative, which has most of them, is built
+// first, and the other builds then find them in Go's build cache. knativeBuilt is closed when those may begin.
+func (s *Stack) installTools(ctx context.Context, c *cluster, knativeBuilt chan<- struct{}) error {
+	dirs := &c.nodeTools
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return tools.Network.Ensure(ctx, s.steps) })
 	group.Go(func() (err error) {
-		c.bases, err = release.EnsureBases(installing, s.steps)
+		c.bases, err = release.EnsureBases(ctx, s.steps)
 		return err
 	})
 	group.Go(func() error {
-		return tools.EnsureAll(installing, s.steps, map[*string]tools.Tool{
-			&dirs.Servers: tools.Servers, &dirs.Containerd: tools.Containerd, &dirs.Knative: tools.Knative,
-			&dirs.Packages: tools.NodePackages, &dirs.Postgres: tools.Postgres, &dirs.SeaweedFS: tools.SeaweedFS,
+		return tools.EnsureAll(ctx, s.steps, map[*string]tools.Tool{
+			&dirs.Servers: tools.Servers, &dirs.Packages: tools.NodePackages,
+			&dirs.Postgres: tools.Postgres, &dirs.SeaweedFS: tools.SeaweedFS,
 		})
 	})
-	if err := group.Wait(); err != nil {
+	group.Go(func() (err error) {
+		if dirs.Knative, err = tools.Knative.Ensure(ctx, s.steps); err != nil {
+			return err
+		}
+		close(knativeBuilt)
+		return tools.EnsureAll(ctx, s.steps, map[*string]tools.Tool{
+			&dirs.Containerd: tools.Containerd, &c.provisioner: tools.LocalPath,
+		})
+	})
+	return group.Wait()
+}
+
+// startCluster returns once Kubernetes and the registry serve.
+func (s *Stack) startCluster(ctx context.Context, knativeBuilt chan<- struct{}) (*cluster, error) {
+	c := &cluster{registry: image.Registry{Host: node.HostRegistry, Cluster: node.Registry}}
+	if err := s.installTools(ctx, c, knativeBuilt); err != nil {
 		return nil, err
 	}
 	c.kube = kube.Client{Bin: filepath.Join(c.bases.Clients, "bin"), Kubeconfig: s.layout.Kubeconfig()}
 
-	if err := s.steps.Do("Start Kubernetes", func(log io.Writer) (err error) {
-		if c.node, err = s.ensureNode(ctx, log, dirs, c.bases); err != nil {
+	return c, s.steps.Do("Start Kubernetes", func(log io.Writer) (err error) {
+		if c.node, err = s.ensureNode(ctx, log, c.nodeTools, c.bases); err != nil {
 			return err
 		}
 		if err := c.node.Resume(ctx); err != nil {
@@ -101,26 +127,21 @@ func (s *Stack) cluster(ctx context.Context) (*cluster, error) {
 			return err
 		}
 		return s.writeEnv(c)
-	}); err != nil {
-		return nil, err
-	}
+	})
+}
 
-	// By now Pilotlight's own build has compiled client-go, which two builds at once would each do.
-	provisioner, err := tools.LocalPath.Ensure(ctx, s.steps)
-	if err != nil {
-		return nil, err
-	}
+// installAddOns installs the volume provisioner and Knative.
+func (s *Stack) installAddOns(ctx context.Context, c *cluster) error {
 	if err := s.steps.Do("Install the volume provisioner", func(log io.Writer) error {
-		installation := storage.Installation{Provisioner: provisioner, Shell: c.bases.ShellLayer(), Registry: c.registry}
+		installation := storage.Installation{Provisioner: c.provisioner, Shell: c.bases.ShellLayer(), Registry: c.registry}
 		return installation.Install(ctx, c.kube.Logging(log))
 	}); err != nil {
-		return nil, err
+		return err
 	}
-
-	return c, s.steps.Do("Install Knative", func(log io.Writer) error {
+	return s.steps.Do("Install Knative", func(log io.Writer) error {
 		return serving.Installation{
-			Knative:  dirs.Knative,
-			Traefik:  filepath.Join(dirs.Servers, "bin/traefik"),
+			Knative:  c.nodeTools.Knative,
+			Traefik:  filepath.Join(c.nodeTools.Servers, "bin/traefik"),
 			Libc:     c.bases.ShellLayer(),
 			Registry: c.registry,
 			WorkDir:  filepath.Join(s.layout.State(), "knative"),

@@ -106,6 +106,7 @@ The stack is still running. Next:
   kubectl get ksvc,pods -n %s
   curl -H "Authorization: Bearer $MCP_GATEWAY_AUTH_SECRET" $PILOTLIGHT_URL%s
   make down
+docs/tutorial-team.md and docs/tutorial-agent.md go on from here.
 `, instance.Namespace, demo.Path)
 	return nil
 }

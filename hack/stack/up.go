@@ -25,25 +25,7 @@ func (s *Stack) up(ctx context.Context) (*cluster, error) {
 	if err := s.claim(ctx); err != nil {
 		return nil, err
 	}
-	var (
-		c        *cluster
-		programs release.Programs
-	)
-	group, preparing := errgroup.WithContext(ctx)
-	group.Go(func() (err error) {
-		c, err = s.cluster(preparing)
-		return err
-	})
-	group.Go(func() (err error) {
-		if programs, err = release.Build(preparing, s.steps, s.layout.Checkout()); err != nil {
-			return err
-		}
-		return s.buildCLI(preparing)
-	})
-	if err := group.Wait(); err != nil {
-		return nil, err
-	}
-	images, err := programs.Push(ctx, s.steps, c.bases, c.registry)
+	c, images, err := s.prepare(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -74,4 +56,48 @@ func (s *Stack) up(ctx context.Context) (*cluster, error) {
 			fmt.Sprintf("%s:%d-%d", node.Address, node.FirstTestPort, node.LastTestPort),
 		},
 	}.Install(ctx, s.steps, c.kube)
+}
+
+// prepare brings up the cluster while it builds and pushes Pilotlight's images, whose references it returns.
+func (s *Stack) prepare(ctx context.Context) (c *cluster, images map[string]string, err error) {
+	knativeBuilt, clusterStarted := make(chan struct{}), make(chan struct{})
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() (err error) {
+		if c, err = s.startCluster(ctx, knativeBuilt); err != nil {
+			return err
+		}
+		close(clusterStarted)
+		return s.installAddOns(ctx, c)
+	})
+	group.Go(func() error {
+		if err := release.DownloadModules(ctx, s.steps, s.layout.Checkout()); err != nil {
+			return err
+		}
+		if err := await(ctx, knativeBuilt); err != nil {
+			return err
+		}
+		programs, err := release.Build(ctx, s.steps, s.layout.Checkout())
+		if err != nil {
+			return err
+		}
+		if err := s.buildCLI(ctx); err != nil {
+			return err
+		}
+		if err := await(ctx, clusterStarted); err != nil {
+			return err
+		}
+		images, err = programs.Push(ctx, s.steps, c.bases, c.registry)
+		return err
+	})
+	err = group.Wait()
+	return c, images, err
+}
+
+func await(ctx context.Context, event <-chan struct{}) error {
+	select {
+	case <-event:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }

@@ -20,10 +20,11 @@ var (
 			"github.com/containerd/containerd/v2/cmd/containerd",
 			"github.com/containerd/containerd/v2/cmd/containerd-shim-runc-v2",
 		},
+		ourVersions: true,
 	}.tool("containerd", "Build containerd")
 
 	// Knative has Serving's programs, and its manifests under config/{serving,networking,caching}.
-	// The policy enforcer is built with them so that client-go is compiled once; its program is bin/cmd.
+	// It also has the enforcer of NetworkPolicies, whose program is bin/cmd.
 	Knative = source{
 		modules: []string{"knative.dev/serving v0.48.2", "sigs.k8s.io/kube-network-policies v0.8.0"},
 		packages: []string{
@@ -34,7 +35,16 @@ var (
 			"knative.dev/serving/cmd/webhook",
 			"sigs.k8s.io/kube-network-policies/cmd",
 		},
-		configs: []string{"knative.dev/serving", "knative.dev/networking", "knative.dev/caching"},
+		configs:     []string{"knative.dev/serving", "knative.dev/networking", "knative.dev/caching"},
+		ourVersions: true,
+		// Knative panics at its start if OpenTelemetry's SDK has another schema version than Knative was released with.
+		pinned: []string{
+			"go.opentelemetry.io/otel v1.39.0",
+			"go.opentelemetry.io/otel/metric v1.39.0",
+			"go.opentelemetry.io/otel/sdk v1.39.0",
+			"go.opentelemetry.io/otel/sdk/metric v1.39.0",
+			"go.opentelemetry.io/otel/trace v1.39.0",
+		},
 	}.tool("knative", "Build Knative and the enforcer")
 
 	// LocalPath is the provisioner of the local cluster's volumes.
@@ -58,32 +68,28 @@ type source struct {
 	tags     string
 	packages []string
 	configs  []string // modules whose config directory is kept
-	// ourVersions starts from a copy of Pilotlight's go.mod, so that client-go is not compiled once more.
+	// ourVersions starts from a copy of Pilotlight's go.mod. Go's build cache then serves client-go, gRPC and
+	// the other common libraries to every program, where another version of any of them would be compiled anew.
 	ourVersions bool
+	pinned      []string // modules, as lines of go.mod, that keep this version whatever ours is
 }
 
 func (s source) tool(name, title string) Tool {
-	return Tool{name: name, title: title, inputs: slices.Concat(s.modules, s.packages, s.configs, []string{s.tags}), fill: s.build}
+	inputs := slices.Concat(s.modules, s.packages, s.configs, []string{s.tags}, s.pinned)
+	if s.ourVersions {
+		inputs = append(inputs, "our versions")
+	}
+	return Tool{name: name, title: title, inputs: inputs, fill: s.build}
 }
 
 func (s source) build(ctx context.Context, run command.Runner, dir string) error {
-	if err := os.MkdirAll(dir, 0o755); err != nil {
-		return err
-	}
-	goMod := "module build\ngo 1.26"
-	if s.ourVersions {
-		var err error
-		if goMod, err = run.Output(ctx, "go", "mod", "edit", "-print"); err != nil {
-			return err
-		}
-	}
-	goMod += "\nrequire (\n" + strings.Join(s.modules, "\n") + "\n)\n"
-	if err := os.WriteFile(filepath.Join(dir, "go.mod"), []byte(goMod), 0o644); err != nil {
+	if err := s.writeModule(ctx, run, dir); err != nil {
 		return err
 	}
 	run.Dir = dir
 	run.Env = []string{"CGO_ENABLED=0", "GOWORK=off", "GOFLAGS=-mod=mod -buildvcs=false -trimpath"}
-	if err := run.Run(ctx, "go", append([]string{"build", "-ldflags=-s -w", "-tags=" + s.tags, "-o", "bin/"}, s.packages...)...); err != nil {
+	build := []string{"build", "-ldflags=-s -w", "-tags=" + s.tags, "-o", "bin/"}
+	if err := run.Run(ctx, "go", append(build, s.packages...)...); err != nil {
 		return err
 	}
 	for _, module := range s.configs {
@@ -91,9 +97,40 @@ func (s source) build(ctx context.Context, run command.Runner, dir string) error
 		if err != nil {
 			return err
 		}
-		if err := os.CopyFS(filepath.Join(dir, "config", filepath.Base(module)), os.DirFS(filepath.Join(moduleDir, "config"))); err != nil {
+		config := os.DirFS(filepath.Join(moduleDir, "config"))
+		if err := os.CopyFS(filepath.Join(dir, "config", filepath.Base(module)), config); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// writeModule makes dir the module in which the programs are built.
+func (s source) writeModule(ctx context.Context, run command.Runner, dir string) error {
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return err
+	}
+	goMod := []byte("module build\ngo 1.26\n")
+	if s.ourVersions {
+		ours, err := run.Output(ctx, "go", "env", "GOMOD")
+		if err != nil {
+			return err
+		}
+		if goMod, err = os.ReadFile(ours); err != nil {
+			return err
+		}
+		// Our checksums spare a request to the checksum database for each module.
+		if err := run.Run(ctx, "cp", filepath.Join(filepath.Dir(ours), "go.sum"), dir); err != nil {
+			return err
+		}
+	}
+	lines := []string{string(goMod)}
+	for _, module := range s.modules {
+		lines = append(lines, "require "+module)
+	}
+	for _, module := range s.pinned {
+		path, _, _ := strings.Cut(module, " ")
+		lines = append(lines, "replace "+path+" => "+module)
+	}
+	return os.WriteFile(filepath.Join(dir, "go.mod"), []byte(strings.Join(lines, "\n")+"\n"), 0o644)
 }
