@@ -12,21 +12,25 @@ import (
 
 type dialFunc func(ctx context.Context, network, address string) (net.Conn, error)
 
+// Forwards returns, for each address that the stack takes on the host, its target in the cluster.
+func Forwards() map[string]string {
+	return map[string]string{
+		hostAPIServer:       apiServer,
+		HostRegistry:        Registry,
+		HostPrivateRegistry: PrivateRegistry,
+		HostPostgres:        Postgres,
+		HostRedis:           Redis,
+		HostS3:              S3,
+		HostGateway:         gateway,
+		HostExternal:        external,
+		HostSandboxes:       sandboxes,
+	}
+}
+
 // listenOnHost opens the host's ports, and returns them by their target in the cluster.
 func listenOnHost() (map[string]net.Listener, error) {
 	listeners := map[string]net.Listener{}
-	for host, target := range map[string]string{
-		hostAPIServer: apiServer,
-		HostRegistry:  Registry,
-		HostPostgres:  Postgres,
-		HostRedis:     Redis,
-		HostS3:        S3,
-		HostGateway:   gateway,
-		HostExternal:  external,
-		HostSandboxes: sandboxes,
-
-		HostPrivateRegistry: PrivateRegistry,
-	} {
+	for host, target := range Forwards() {
 		listener, err := net.Listen("tcp", host)
 		if err != nil {
 			return nil, fmt.Errorf("%w; the local stack needs that port", err)
