@@ -3,7 +3,7 @@
 SHELL := bash
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
-.PHONY: help demo test lint unit e2e bench chaos dist images release-test up cluster down go compiler race
+.PHONY: help demo check test lint unit unit-rootless e2e bench chaos dist images release-test up cluster down go compiler race
 
 # Images hold static binaries that name no path of this machine. One setting for every build also means one build cache.
 export CGO_ENABLED := 0
@@ -12,6 +12,17 @@ export GOFLAGS += -trimpath
 STACK := go run ./hack/cmd/stack
 # `make lint` vets.
 TEST := go test -vet=off
+
+# Shell functions for a target with several parts. `part` makes one, and goes on if it fails.
+# `verdict` comes last, and names those that failed.
+SUBMAKE = $(MAKE) --no-print-directory
+PARTS = failed=(); \
+	part() { $(SUBMAKE) "$$@" || failed+=("$$1"); }; \
+	verdict() { for name in "$${failed[@]}"; do echo "FAIL  make $$name"; done; (($${\#failed[@]} == 0)); }
+
+# The unit tests that need root: for chroot, for a network namespace, or to read files whatever their mode.
+ROOT_PACKAGES := /sandbox/opensandbox$$
+ROOT_TESTS := ChrootMode|^TestOnOpenSandbox|^TestRandomTreesSurviveCommitAndRestore$$|^TestWhatEntriesCannotExpress
 
 # `make demo` installs into another cluster only when told to on the command line:
 # a KUBECONFIG that happens to be exported may well be production's.
@@ -23,15 +34,21 @@ RELEASE_FLAGS = $(call given,VERSION,-version) $(call given,ARCH,-arch)
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' Makefile
 
-demo: go ## Start the stack, then show an MCP server sleep and wake
+demo: ## Start the stack, then show an MCP server sleep and wake
+	@hack/preflight/preflight.sh $(if $(strip $(DEMO_FLAGS)),existing,local)
 	@$(STACK) demo $(DEMO_FLAGS)
 
+check: go ## Lint, and run the tests that need neither root nor a cluster
+	@$(PARTS); part lint; part unit-rootless; verdict
+
 # The tests on the cluster mostly wait, so linting and compiling for the race detector take the time that they leave.
+# Whatever fails in that compile fails again in `unit`.
 test: up compiler ## Run every check
-	@nice -n 19 $(MAKE) --no-print-directory lint race >.local/logs/lint.log 2>&1 & \
-	$(MAKE) --no-print-directory e2e chaos SHORT=1; cluster=$$?; \
-	wait $$!; lint=$$?; cat .local/logs/lint.log; \
-	$(MAKE) --no-print-directory unit && ((cluster == 0 && lint == 0))
+	@$(PARTS); \
+	nice -n 19 bash -c '"$$@" lint; status=$$?; "$$@" race; exit $$status' - $(SUBMAKE) >.local/logs/lint.log 2>&1 & \
+	part e2e --old-file=up; part chaos --old-file=up SHORT=1; \
+	wait $$! || failed+=(lint); cat .local/logs/lint.log; \
+	part unit; verdict
 
 lint: go ## Build, vet and lint the Go code, the scripts and the chart, and compare the Go API with the release
 	@$(STACK) lint
@@ -39,6 +56,9 @@ lint: go ## Build, vet and lint the Go code, the scripts and the chart, and comp
 # Many of these tests wait for timers, so more of them run at once than a small machine has cores.
 unit: compiler ## Run the unit tests with the race detector
 	CGO_ENABLED=1 $(TEST) -race -p=3 -parallel=4 ./...
+
+unit-rootless: go
+	$(TEST) -p=3 -parallel=4 -skip='$(ROOT_TESTS)' $$(go list ./... | grep -v '$(ROOT_PACKAGES)')
 
 e2e: up ## Run the end-to-end tests on the local stack
 	source .local/env && go run gotest.tools/gotestsum@v1.13.0 --format=testname --packages=./test/e2e \
