@@ -1,4 +1,4 @@
-# docs/local-stack.md describes these targets.
+# docs/reference/local-stack.md describes these targets.
 
 SHELL := bash
 .DEFAULT_GOAL := help

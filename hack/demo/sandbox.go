@@ -150,7 +150,7 @@ func (s Sandbox) readElsewhere(ctx context.Context, first string) (string, error
 	return fmt.Sprintf("%s\n           from the new pod %s, restored from S3", bytes.TrimSpace(totals), second), err
 }
 
-// execute runs a script that must succeed, in a folder of the workspace, and returns its standard output.
+// execute runs a script that must succeed, in a folder of the task's files, and returns its standard output.
 func (s Sandbox) execute(ctx context.Context, dir, script string) (string, error) {
 	body, err := json.Marshal(map[string]any{
 		"workspace_id": workspaceID, "task_id": s.taskID, "command": map[string]any{"command_body": script, "cwd": dir},

@@ -20,7 +20,7 @@ import (
 	"github.com/agentarea/pilotlight/hack/command"
 )
 
-const stopPatience = 2 * time.Minute
+const stopTimeout = 2 * time.Minute
 
 // ErrNotRoot says why the node cannot be started or stopped.
 var ErrNotRoot = errors.New(`the local stack needs root, for its namespaces and cgroups; run make with: sudo env "PATH=$PATH" make`)
@@ -88,7 +88,7 @@ func Down(ctx context.Context, layout Layout, out io.Writer) error {
 		}
 	}
 	// The keeper lets go of the lock only after the last process in the namespaces is gone.
-	held, err := lock(ctx, stopPatience)
+	held, err := lock(ctx, stopTimeout)
 	if err != nil {
 		return fmt.Errorf("wait for the node to stop: %w", err)
 	}
@@ -105,7 +105,7 @@ func Down(ctx context.Context, layout Layout, out io.Writer) error {
 
 // clean removes what a node leaves behind, whether it was stopped or killed. The caller holds the lock.
 func clean(ctx context.Context, layout Layout) error {
-	if err := retry(ctx, stopPatience, podCgroup().Remove); err != nil {
+	if err := retry(ctx, stopTimeout, podCgroup().Remove); err != nil {
 		return fmt.Errorf("remove the pods' cgroups: %w", err)
 	}
 	if last, err := readRecord(); err == nil {

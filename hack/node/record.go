@@ -119,8 +119,8 @@ func tryLock() (*os.File, error) {
 }
 
 // lock takes the machine-wide lock, giving its holder some time to let go.
-func lock(ctx context.Context, patience time.Duration) (held *os.File, err error) {
-	err = retry(ctx, patience, func() error {
+func lock(ctx context.Context, timeout time.Duration) (held *os.File, err error) {
+	err = retry(ctx, timeout, func() error {
 		if err := os.MkdirAll(runDir, 0o700); err != nil {
 			return err
 		}
@@ -130,9 +130,9 @@ func lock(ctx context.Context, patience time.Duration) (held *os.File, err error
 	return held, err
 }
 
-// retry calls try until it succeeds, and returns its last error when patience runs out.
-func retry(ctx context.Context, patience time.Duration, try func() error) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+// retry calls try until it succeeds, and returns its last error when the timeout has passed.
+func retry(ctx context.Context, timeout time.Duration, try func() error) error {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	for {
 		err := try()

@@ -13,9 +13,9 @@ import (
 )
 
 const (
-	startPatience = 3 * time.Minute // generous, since compilers may be using every core
-	stopGrace     = 10 * time.Second
-	restartDelay  = time.Second
+	startTimeout = 3 * time.Minute // generous, since compilers may be using every core
+	stopGrace    = 10 * time.Second
+	restartDelay = time.Second
 )
 
 // service is a program that is kept running until it is told to stop.
@@ -50,8 +50,8 @@ func (s *service) start(ctx context.Context) error {
 		running.Go(func() { s.keepRunning(life, exited) })
 		s.cancel = func() { end(); running.Wait() }
 	}
-	if err := retry(starting, startPatience, func() error { return optional(starting, s.ready) }); err != nil {
-		return cmp.Or(context.Cause(starting), fmt.Errorf("not ready after %s: %w", startPatience, err))
+	if err := retry(starting, startTimeout, func() error { return optional(starting, s.ready) }); err != nil {
+		return cmp.Or(context.Cause(starting), fmt.Errorf("not ready after %s: %w", startTimeout, err))
 	}
 	return nil
 }

@@ -35,8 +35,8 @@ const (
 	kubeconfig    = "--kubeconfig=" + etcDir + "/kubeconfig"
 )
 
-// thrifty trades memory for the processor time that the garbage collector would take from a small machine.
-var thrifty = []string{"GOGC=300"}
+// rareGC trades memory for the processor time that the garbage collector would take from a small machine.
+var rareGC = []string{"GOGC=300"}
 
 // services lists what runs on the node, in stages. A stage starts when the one before it is ready.
 func (n *Node) services() [][]*service {
@@ -55,13 +55,13 @@ func (n *Node) services() [][]*service {
 		},
 		{
 			name:  "etcd",
-			env:   thrifty,
+			env:   rareGC,
 			args:  []string{"etcd", "--data-dir=/var/lib/etcd", "--unsafe-no-fsync", "--logger=zap", "--log-level=warn"},
 			ready: answers("http://127.0.0.1:2379/health"),
 		},
 		{
 			name:  "containerd",
-			env:   thrifty,
+			env:   rareGC,
 			args:  []string{"containerd", "--config=" + etcDir + "/containerd.toml"},
 			ready: listens("unix", "/run/nri/nri.sock"),
 		},
@@ -89,7 +89,7 @@ func (n *Node) services() [][]*service {
 	}, {
 		{
 			name: "kube-apiserver",
-			env:  thrifty,
+			env:  rareGC,
 			args: []string{
 				"kube-apiserver", "--etcd-servers=http://127.0.0.1:2379", "--advertise-address=" + Address,
 				"--service-cluster-ip-range=" + ServiceCIDR + "," + ServiceCIDRV6,
@@ -119,7 +119,7 @@ func (n *Node) services() [][]*service {
 	}, {
 		{
 			name: "kube-controller-manager",
-			env:  thrifty,
+			env:  rareGC,
 			args: []string{
 				"kube-controller-manager", kubeconfig, "--leader-elect=false", "--secure-port=0",
 				"--root-ca-file=" + etcDir + "/ca.crt", "--service-account-private-key-file=" + etcDir + "/signer.key",
@@ -149,7 +149,7 @@ func (n *Node) services() [][]*service {
 	}, {
 		{
 			name: "kubelet",
-			env:  thrifty,
+			env:  rareGC,
 			args: []string{
 				"kubelet", kubeconfig, "--config=" + etcDir + "/kubelet.yaml", "--node-ip=" + Address + "," + AddressV6,
 			},

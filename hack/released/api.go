@@ -43,7 +43,7 @@ func CheckAPI(ctx context.Context, run command.Runner, apidiff string) error {
 			return err
 		}
 	}
-	unlogged := run // Most of the report is about folders that promise nothing.
+	unlogged := run // Most of the report is about folders whose names are not released.
 	unlogged.Log = nil
 	report, err := unlogged.Output(ctx, apidiff, "-m", "-incompatible", api, module)
 	if err != nil {

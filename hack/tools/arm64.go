@@ -15,8 +15,7 @@ var arm64Node = []string{"nodejs", "npm"}
 func ShellARM64(shell string) Tool {
 	packages := slices.Concat(shellPackages, arm64Node, []string{"git", "jq"})
 	fill := func(ctx context.Context, run command.Runner, dir string) error {
-		download := func(run command.Runner) error { return downloadStable(ctx, run, "arm64", packages) }
-		if err := unpackDebs(ctx, run, dir, download); err != nil {
+		if err := unpackStable(ctx, run, dir, "arm64", packages); err != nil {
 			return err
 		}
 		// git brings Perl for its rarely used scripts.

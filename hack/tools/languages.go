@@ -14,7 +14,7 @@ import (
 // headers that pip and npm need to compile an extension, and no program that would hide one of Userland's.
 var Languages = withBytecode(languages("languages", "Install the sandboxes' Node and Python", nodePackage))
 
-// keptInLanguages has, for a directory, how the names that stay in it begin.
+// keptInLanguages lists the directories that are trimmed. Only the names with one of the prefixes stay.
 var keptInLanguages = []struct {
 	dir      string
 	prefixes []string

@@ -16,6 +16,11 @@ const debianKeyring = "/usr/share/keyrings/debian-archive-keyring.gpg"
 const stableSources = "deb [signed-by=" + debianKeyring + "] http://deb.debian.org/debian trixie main\n" +
 	"deb [signed-by=" + debianKeyring + "] http://deb.debian.org/debian-security trixie-security main\n"
 
+// unpackStable unpacks packages of that release, and all that they need, into dir.
+func unpackStable(ctx context.Context, run command.Runner, dir, arch string, packages []string) error {
+	return unpackDebs(ctx, run, dir, func(run command.Runner) error { return downloadStable(ctx, run, arch, packages) })
+}
+
 // downloadStable fetches packages, and all that they need, into run.Dir.
 // apt keeps its state there too, so the host's stays as it is.
 func downloadStable(ctx context.Context, run command.Runner, arch string, packages []string) error {

@@ -55,8 +55,7 @@ func Userland(arch string) Tool {
 		packages = slices.Concat(packages, arm64Node)
 	}
 	fill := func(ctx context.Context, run command.Runner, dir string) error {
-		download := func(run command.Runner) error { return downloadStable(ctx, run, arch, packages) }
-		if err := unpackDebs(ctx, run, dir, download); err != nil {
+		if err := unpackStable(ctx, run, dir, arch, packages); err != nil {
 			return err
 		}
 		if err := removeMatching(dir, unusedInUserland); err != nil {

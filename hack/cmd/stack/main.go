@@ -1,4 +1,4 @@
-// Command stack does the work of the Makefile's targets. docs/local-stack.md describes them.
+// Command stack does the work of the Makefile's targets. docs/reference/local-stack.md describes them.
 package main
 
 import (
