@@ -37,6 +37,8 @@ var (
 		},
 		configs:     []string{"knative.dev/serving", "knative.dev/networking", "knative.dev/caching"},
 		ourVersions: true,
+		// Most of client-go imports this module, so a version newer than ours would compile it all a second time.
+		excluded: []string{"github.com/go-openapi/swag v0.23.1"},
 		// Knative panics at its start if OpenTelemetry's SDK has another schema version than Knative was released with.
 		pinned: []string{
 			"go.opentelemetry.io/otel v1.39.0",
@@ -72,10 +74,11 @@ type source struct {
 	// the other common libraries to every program, where another version of any of them would be compiled anew.
 	ourVersions bool
 	pinned      []string // modules, as lines of go.mod, that keep this version whatever ours is
+	excluded    []string // versions, as lines of go.mod, that must not take the place of ours
 }
 
 func (s source) tool(name, title string) Tool {
-	inputs := slices.Concat(s.modules, s.packages, s.configs, []string{s.tags}, s.pinned)
+	inputs := slices.Concat(s.modules, s.packages, s.configs, []string{s.tags}, s.pinned, s.excluded)
 	if s.ourVersions {
 		inputs = append(inputs, "our versions")
 	}
@@ -127,6 +130,9 @@ func (s source) writeModule(ctx context.Context, run command.Runner, dir string)
 	lines := []string{string(goMod)}
 	for _, module := range s.modules {
 		lines = append(lines, "require "+module)
+	}
+	for _, module := range s.excluded {
+		lines = append(lines, "exclude "+module)
 	}
 	for _, module := range s.pinned {
 		path, _, _ := strings.Cut(module, " ")
