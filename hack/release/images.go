@@ -8,6 +8,9 @@ import (
 	"io/fs"
 	"path/filepath"
 	"runtime"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/agentarea/pilotlight/hack/command"
 	"github.com/agentarea/pilotlight/hack/image"
@@ -32,6 +35,9 @@ const (
 	uid  = 65532
 	home = "/home/pilotlight"
 )
+
+// parallelPushes is more than one because hashing and compressing a layer use only one core.
+const parallelPushes = 3
 
 // Bases makes base images from the directories of the tools of the same names.
 // Nothing in them comes from this machine's own configuration.
@@ -147,13 +153,21 @@ func (p Programs) Push(ctx context.Context, steps *step.Reporter, bases Bases, r
 	}
 	references := map[string]string{}
 	return references, steps.Do("Push images", func(io.Writer) error {
+		var mu sync.Mutex // guards references
+		group, ctx := errgroup.WithContext(ctx)
+		group.SetLimit(parallelPushes)
 		for name, spec := range specs {
-			spec.Name = repositories.Image(registry.Host, name)
-			pushed, err := registry.Push(ctx, spec)
-			if err != nil {
-				return repositories.Explain(registry.Host, err)
-			}
-			references[name] = pushed.ByDigest
+			group.Go(func() error {
+				spec.Name = repositories.Image(registry.Host, name)
+				pushed, err := registry.Push(ctx, spec)
+				mu.Lock()
+				defer mu.Unlock()
+				references[name] = pushed.ByDigest
+				return err
+			})
+		}
+		if err := group.Wait(); err != nil {
+			return repositories.Explain(registry.Host, err)
 		}
 		return image.PruneLayers()
 	})
