@@ -116,11 +116,13 @@ func (d Dist) Write(ctx context.Context, steps *step.Reporter, dir string) error
 	}
 	return steps.Do("Write the release", func(log io.Writer) error {
 		run := command.Runner{Dir: d.checkout, Log: log}
+		manual := filepath.Join(draft, "pilotlight-manual-"+d.version+".tar.gz")
 		examples, err := filepath.Glob(filepath.Join(d.checkout, "examples/*.yaml"))
 		if err := errors.Join(
 			err,
 			run.Run(ctx, filepath.Join(bases.Clients, "bin/helm"), "package", Chart, "--version="+d.version, "--app-version="+d.version, "--destination="+draft),
 			run.Run(ctx, "cp", append(examples, "LICENSE", "docs/install.md", draft)...),
+			run.Run(ctx, "tar", "--create", "--gzip", "--file="+manual, "README.md", "docs", "examples"),
 			writeArchive(filepath.Join(draft, "pilotlight-images-"+d.version+".tar"), images),
 		); err != nil {
 			return err
