@@ -48,7 +48,7 @@ func (p *Python) TreeGeneration() int {
 
 // Stored returns the content of every source file of the task's own tree, or of its manifest if it has no tree.
 // If only some paths are named, the other files of a tree are listed without content.
-// It follows docs/workspaces.md and shares no code with the manager, so it notices when the format strays.
+// It follows docs/reference/task-files.md and shares no code with the manager, so it notices when the format strays.
 func (p *Python) Stored(only ...string) map[string]string {
 	p.t.Helper()
 	head := p.Document("tree/head.json")

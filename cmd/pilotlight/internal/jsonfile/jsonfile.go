@@ -15,7 +15,7 @@ import (
 	"github.com/agentarea/pilotlight/internal/jsonbody"
 )
 
-// docs/import.md states both.
+// docs/reference/limits.md states both.
 const (
 	maxBytes = 8 << 20
 	// maxBrackets bounds the depth, which the parser does not.

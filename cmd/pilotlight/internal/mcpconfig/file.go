@@ -12,7 +12,7 @@ import (
 	"github.com/agentarea/pilotlight/cmd/pilotlight/internal/jsonfile"
 )
 
-// maxServers is stated in docs/import.md.
+// maxServers is stated in docs/reference/limits.md.
 const maxServers = 500
 
 // Server is one entry of a file.

@@ -26,7 +26,7 @@ import (
 // Official is the address of the MCP project's own registry.
 const Official = "https://registry.modelcontextprotocol.io"
 
-// docs/import.md states each of these.
+// docs/reference/limits.md states each of these.
 const (
 	requestTimeout = 30 * time.Second
 	maxAnswerBytes = 16 << 20

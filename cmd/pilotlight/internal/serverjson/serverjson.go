@@ -13,7 +13,7 @@ import (
 	"github.com/agentarea/pilotlight/cmd/pilotlight/internal/jsonfile"
 )
 
-// docs/import.md states each of these.
+// docs/reference/limits.md states each of these.
 const (
 	maxBytes = 1 << 20
 	// maxItems bounds each list and object.
