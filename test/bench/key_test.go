@@ -21,13 +21,11 @@ const maxQueriesPerThousand = 50.0
 // newKey returns a user's key that has no rules, and is revoked when the row ends.
 func newKey(b *testing.B, workspace string) string {
 	name := "bench-" + uuid.NewString()
-	var created struct{ Key string }
-	stack.API(b, http.MethodPost, "/keys", object{"workspace_id": workspace, "name": name}).
-		Expect(b, http.StatusCreated).Decode(b, &created)
+	key := stack.NewKey(b, workspace, name, "user")
 	b.Cleanup(func() {
 		stack.API(b, http.MethodDelete, "/keys/"+name+"?workspace_id="+workspace, nil).Expect(b, http.StatusOK)
 	})
-	return created.Key
+	return key
 }
 
 func withKey(path, key string) endpoint {

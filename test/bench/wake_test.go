@@ -5,7 +5,6 @@ package bench
 import (
 	"errors"
 	"fmt"
-	"net/http"
 	"slices"
 	"testing"
 	"time"
@@ -166,13 +165,7 @@ func wakes(b *testing.B) {
 // hibernate returns once the instance has neither a Service nor a Revision.
 func hibernate(b *testing.B, i *harness.Instance) {
 	b.Helper()
-	// It is refused for as long as the last call, or the reading of the catalog, counts as in flight.
-	eventually(b, i.ID+" to be hibernated", func() error {
-		if response := stack.API(b, http.MethodPost, i.Path()+"/hibernate", nil); response.Code != http.StatusOK {
-			return fmt.Errorf("status %d: %s", response.Code, response.Body)
-		}
-		return nil
-	})
+	i.Hibernate()
 	eventually(b, "the objects of "+i.ID+" to go", func() error {
 		if left := len(i.Revisions()) + len(i.Pods()); left > 0 {
 			return fmt.Errorf("%d are left", left)
