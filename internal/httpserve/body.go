@@ -73,6 +73,14 @@ func GuardBodies(next http.Handler) http.Handler {
 	})
 }
 
+// InterruptBody ends a read of a request's body that is waiting. It leaves a body that has been read alone: a deadline
+// would then cancel the connection's context, and with it every later request on that connection.
+func InterruptBody(r *http.Request) {
+	if body, guarded := r.Context().Value(bodyKey{}).(*pacedBody); guarded && !body.complete.Load() {
+		body.interrupt()
+	}
+}
+
 // pacedBody is a request's body that must keep coming. It uses a timer,
 // not the connection's deadline, so that a handler can set a deadline of its own.
 type pacedBody struct {

@@ -126,7 +126,7 @@ func (s *Server) serveInSandbox(w http.ResponseWriter, r *http.Request, id strin
 	defer end(nil)
 	defer context.AfterFunc(sandbox.Gone, func() { end(nil) })()
 	if isEndless(r) {
-		defer s.endAtStop(w, end)()
+		defer s.endAtStop(r, end)()
 	}
 	next.ServeHTTP(w, r.WithContext(ctx))
 }

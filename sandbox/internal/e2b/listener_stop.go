@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/agentarea/pilotlight/internal/clock"
+	"github.com/agentarea/pilotlight/internal/httpserve"
 )
 
 // stopDelay is how long a stopping manager keeps its endless requests. By then it takes no new connections,
@@ -26,7 +27,7 @@ func isEndless(r *http.Request) bool {
 }
 
 // endAtStop calls end soon after the manager begins to stop, unless unwatch is called first.
-func (s *Server) endAtStop(w http.ResponseWriter, end context.CancelCauseFunc) (unwatch func()) {
+func (s *Server) endAtStop(r *http.Request, end context.CancelCauseFunc) (unwatch func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	var watcher sync.WaitGroup
 	watcher.Go(func() {
@@ -36,8 +37,7 @@ func (s *Server) endAtStop(w http.ResponseWriter, end context.CancelCauseFunc) (
 		}
 		if clock.Sleep(ctx, stopDelay) {
 			end(errStopping)
-			// That does not interrupt a read of the request's body. This fails only on a closed connection.
-			_ = http.NewResponseController(w).SetReadDeadline(time.Now())
+			httpserve.InterruptBody(r) // A read of the body does not end with the context.
 		}
 	})
 	return func() {
