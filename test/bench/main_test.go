@@ -125,12 +125,17 @@ func wanted(keys string) bool {
 // side takes one sample.
 type side = func(round int) time.Duration
 
+// skipped is what a side of takeTurns returns for a round in which it takes no sample.
+const skipped time.Duration = -1
+
 // takeTurns is interleave for any number of sides. Their order is shuffled for each round, alike in every run.
 func takeTurns(rounds int, sides ...side) []samples {
 	times, order := make([]samples, len(sides)), rand.New(rand.NewPCG(0, 0))
 	for round := range rounds {
 		for _, n := range order.Perm(len(sides)) {
-			times[n].AddTime(sides[n](round))
+			if took := sides[n](round); took != skipped {
+				times[n].AddTime(took)
+			}
 		}
 	}
 	return times

@@ -131,17 +131,17 @@ func wakes(b *testing.B) {
 	if wanted("wake_stdio") {
 		keys, sides = append(keys, "stdio"), append(sides, ordinary("stdio", stdioSleepers(b, ofEach, 0)))
 	}
-	var restores samples
 	if wanted("wake_hibernated") {
 		// The same instances take both kinds of wake, half a cycle apart. This kind takes long to prepare.
-		keys, sides = append(keys, "every third round"), append(sides, func(round int) time.Duration {
-			if n := (round + len(sleepers)/2) % len(sleepers); round%3 == 0 {
-				sleepers[n].awaitZero(b)
-				hibernate(b, instances[n])
-				awaitCalm(b, 2*time.Second)
-				restores.AddTime(p.time(b, sleepers[n], round, echo))
+		keys, sides = append(keys, "hibernated"), append(sides, func(round int) time.Duration {
+			if round%3 != 0 {
+				return skipped
 			}
-			return 0
+			n := (round + len(sleepers)/2) % len(sleepers)
+			sleepers[n].awaitZero(b)
+			hibernate(b, instances[n])
+			awaitCalm(b, 2*time.Second)
+			return p.time(b, sleepers[n], round, echo)
 		})
 	}
 	for _, s := range all {
@@ -151,7 +151,7 @@ func wakes(b *testing.B) {
 	for n, taken := range takeTurns(rounds, sides...) {
 		times[keys[n]] = taken
 	}
-	times["hibernated"] = restores
+	profile.report()
 	compare := func(key string, target float64, ours, baseline string) {
 		if wanted(key) {
 			compareTimes(key, target, times[ours], times[baseline])

@@ -3,8 +3,6 @@
 package bench
 
 import (
-	"fmt"
-	"net/http"
 	"testing"
 	"time"
 
@@ -76,17 +74,6 @@ func (s session) countTools() (count int) {
 // newWorkspace returns the id of one that ends with the row, and its keys with it.
 func newWorkspace(b *testing.B) string {
 	id := "bench-" + uuid.NewString()
-	b.Cleanup(func() { purgeWorkspace(b, id) })
+	b.Cleanup(func() { stack.Purge(b, id) })
 	return id
-}
-
-// purgeWorkspace asks again for as long as the API says that the workloads have not been removed yet.
-func purgeWorkspace(b *testing.B, id string) {
-	eventually(b, "the purge of "+id, func() error {
-		response := stack.API(b, http.MethodDelete, "/workspaces/"+id+"?purge=true", nil)
-		if response.Code != http.StatusOK {
-			return fmt.Errorf("status %d: %s", response.Code, response.Body)
-		}
-		return nil
-	})
 }

@@ -50,7 +50,8 @@ func (r *run) callOnEdges(instances, edges int) {
 			}
 		})
 	}
-	watch(r, r.stack.Serving.ServingV1().RESTClient(), "revisions", namespaceOf(workspaces[0]), &servingv1.Revision{}, func(revision *servingv1.Revision) {
+	serving := r.stack.Serving.ServingV1().RESTClient()
+	harness.Watch(r.t, serving, "revisions", namespaceOf(workspaces[0]), &servingv1.Revision{}, func(revision *servingv1.Revision) {
 		s, desired := sleepers[revision.Labels[labels.InstanceID]], revision.Status.DesiredReplicas
 		if s == nil || desired == nil {
 			return

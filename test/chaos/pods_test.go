@@ -7,13 +7,9 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/tools/cache"
 
 	"github.com/agentarea/pilotlight/internal/labels"
 	"github.com/agentarea/pilotlight/test/chaos/history"
@@ -33,29 +29,13 @@ func allNamespaces() (namespaces []string) {
 	return namespaces
 }
 
-// watch passes on each state of a namespace's objects until the test ends.
-func watch[T runtime.Object](r *run, from cache.Getter, resource, namespace string, kind T, see func(T)) {
-	_, informer := cache.NewInformerWithOptions(cache.InformerOptions{
-		ListerWatcher: cache.NewListWatchFromClient(from, resource, namespace, fields.Everything()),
-		ObjectType:    kind,
-		Handler: cache.ResourceEventHandlerFuncs{
-			AddFunc:    func(now any) { see(now.(T)) },
-			UpdateFunc: func(_, now any) { see(now.(T)) },
-		},
-	})
-	var running sync.WaitGroup
-	r.t.Cleanup(running.Wait)
-	running.Go(func() { informer.RunWithContext(r.t.Context()) })
-	cache.WaitForCacheSync(r.t.Context().Done(), informer.HasSynced)
-}
-
 // watchPods records every pod in the tenants' namespaces, however short its life.
 func (r *run) watchPods() {
 	secret, err := r.stack.Kube.CoreV1().Secrets(harness.Namespace).Get(r.t.Context(), keys.Secret, metav1.GetOptions{})
 	harness.Must(r.t, err)
 	public := keys.Parse(secret.Data).Public()
 	for _, namespace := range append(allNamespaces(), harness.SandboxNamespace) {
-		watch(r, r.stack.Kube.CoreV1().RESTClient(), "pods", namespace, &corev1.Pod{}, func(pod *corev1.Pod) {
+		harness.Watch(r.t, r.stack.Kube.CoreV1().RESTClient(), "pods", namespace, &corev1.Pod{}, func(pod *corev1.Pod) {
 			seen := history.Pod{Name: pod.Name, Owner: cmp.Or(pod.Labels[labels.TaskID], pod.Labels[labels.InstanceID])}
 			if _, err := isolation.Verify(pod, public); err != nil {
 				seen.Unattested = err.Error()

@@ -1,7 +1,9 @@
 package harness
 
 import (
+	"errors"
 	"net/http"
+	"strings"
 	"testing"
 )
 
@@ -14,8 +16,15 @@ func (s *Stack) NewKey(t testing.TB, workspaceID, name, role string) string {
 	return created.Key
 }
 
-// Purge removes a workspace with all that it has stored.
+// Purge removes a workspace with all that it has stored. It asks again while the API says that the removal is slow.
 func (s *Stack) Purge(t testing.TB, workspaceID string) {
 	t.Helper()
-	s.API(t, http.MethodDelete, "/workspaces/"+workspaceID+"?purge=true", nil).Expect(t, http.StatusOK)
+	Eventually(t, "the purge of "+workspaceID, func() error {
+		response := s.API(t, http.MethodDelete, "/workspaces/"+workspaceID+"?purge=true", nil)
+		if strings.Contains(response.Body, "has not been removed yet") {
+			return errors.New(response.Body)
+		}
+		response.Expect(t, http.StatusOK)
+		return nil
+	})
 }
