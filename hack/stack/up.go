@@ -29,16 +29,25 @@ func (s *Stack) up(ctx context.Context) (*cluster, error) {
 	if err != nil {
 		return nil, err
 	}
+	// Installing mostly waits, which leaves the processors to the CLI's build.
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return s.buildCLI(ctx) })
+	group.Go(func() error { return s.install(ctx, c, images) })
+	return c, group.Wait()
+}
+
+// install installs or upgrades Pilotlight's chart.
+func (s *Stack) install(ctx context.Context, c *cluster, images map[string]string) error {
 	// A helm that was killed leaves its release pending, and every later one would refuse to touch it.
 	if _, err := c.kube.Kubectl(ctx, "delete", "secrets", "--namespace="+release.DefaultNamespace,
 		"--selector=owner=helm,status in (pending-install,pending-upgrade,pending-rollback)"); err != nil {
-		return nil, err
+		return err
 	}
 	values, err := filepath.Glob(filepath.Join(s.layout.Checkout(), release.Chart, "ci/local-*.yaml"))
 	if err != nil {
-		return nil, err
+		return err
 	}
-	return c, release.Release{
+	return release.Release{
 		Checkout:    s.layout.Checkout(),
 		Namespace:   release.DefaultNamespace,
 		ValuesFiles: values,
@@ -78,9 +87,6 @@ func (s *Stack) prepare(ctx context.Context) (c *cluster, images map[string]stri
 		}
 		programs, err := release.Build(ctx, s.steps, s.layout.Checkout())
 		if err != nil {
-			return err
-		}
-		if err := s.buildCLI(ctx); err != nil {
 			return err
 		}
 		if err := await(ctx, clusterStarted); err != nil {

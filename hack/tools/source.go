@@ -90,7 +90,9 @@ func (s source) build(ctx context.Context, run command.Runner, dir string) error
 		return err
 	}
 	run.Dir = dir
-	run.Env = []string{"CGO_ENABLED=0", "GOWORK=off", "GOFLAGS=-mod=mod -buildvcs=false -trimpath"}
+	// Builds share Go's cache only if they have the same flags, so the Makefile's are kept.
+	flags := os.Getenv("GOFLAGS") + " -mod=mod -buildvcs=false -trimpath"
+	run.Env = []string{"CGO_ENABLED=0", "GOWORK=off", "GOFLAGS=" + flags}
 	build := []string{"build", "-ldflags=-s -w", "-tags=" + s.tags, "-o", "bin/"}
 	if err := run.Run(ctx, "go", append(build, s.packages...)...); err != nil {
 		return err
