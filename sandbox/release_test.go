@@ -87,9 +87,9 @@ func TestEveryReleaseSavesFirstAndTheNextResultSaysSoOnce(t *testing.T) {
 		reason  string
 	}{
 		"idle":        {func(_ *world, m *manager) { m.expireIdleTTL() }, "it was idle"},
-		"task delete": {func(_ *world, m *manager) { m.remove(task) }, "its task was deleted"},
+		"task delete": {func(_ *world, m *manager) { m.remove(task) }, "it was deleted on request"},
 		"workspace delete": {
-			func(w *world, m *manager) { must(w.t, m.DeleteWorkspace(w.t.Context(), "acme")) }, "its task was deleted",
+			func(w *world, m *manager) { must(w.t, m.DeleteWorkspace(w.t.Context(), "acme")) }, "it was deleted on request",
 		},
 		"SIGTERM": {func(w *world, _ *manager) { must(w.t, w.only().Terminate()) }, "it was told to stop"},
 	} {

@@ -13,7 +13,7 @@ import (
 // The reasons for releasing a sandbox that still works. Any other says how it was lost, or why it was closed.
 const (
 	wasIdle     = "it was idle"
-	wasDeleted  = "its task was deleted"
+	wasDeleted  = "it was deleted on request"
 	wasPaused   = "it was paused"
 	wasOrphaned = "it has no lease"
 )

@@ -61,7 +61,7 @@ func TestABackgroundProcessesFileSurvivesADelete(t *testing.T) {
 	task := stack.Task(t)
 	leaveUnsavedFile(t, task)
 	task.Delete(true)
-	expectSaved(t, task, "its task was deleted")
+	expectSaved(t, task, "it was deleted on request")
 
 	task.Output("rm late")
 	pod := task.Pod().Name
