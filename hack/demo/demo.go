@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/agentarea/pilotlight/internal/clock"
 )
 
 const (
@@ -28,14 +30,15 @@ const (
 	// Path is the instance's path in the REST API.
 	Path = "/instances/" + instanceID
 
-	actTimeout = 5 * time.Minute
+	actTimeout   = 5 * time.Minute
+	pollInterval = 2 * time.Second
 )
 
 // Demo is an installation to show.
 type Demo struct {
 	URL    string
 	Secret string
-	// Pods returns the names of the pods in a namespace that match PodSelector.
+	// Pods returns the names of the pods in a namespace that match PodSelector, and are not stopping.
 	Pods func(ctx context.Context, namespace string) ([]string, error)
 	Out  io.Writer
 }
@@ -61,7 +64,7 @@ func (d Demo) Run(ctx context.Context) (Instance, error) {
 		return instance, err
 	}
 
-	fmt.Fprintln(d.Out, "\n3. Leave it alone until its pods reach zero (about a minute)")
+	fmt.Fprintln(d.Out, "\n3. Leave it alone until its pods reach zero (about half a minute)")
 	if err := d.awaitSleep(ctx, instance.Namespace); err != nil {
 		return instance, err
 	}
@@ -158,13 +161,9 @@ func (d Demo) awaitSleep(ctx context.Context, namespace string) error {
 			shown = len(pods)
 			fmt.Fprintf(d.Out, "   %5.1fs  pods: %d %s\n", time.Since(start).Seconds(), shown, strings.Join(pods, " "))
 		}
-		if shown == 0 {
-			return nil
-		}
-		select {
-		case <-ctx.Done():
+		// This waits at zero too, since Knative still sends calls to a pod that has only just begun to stop.
+		if !clock.Sleep(ctx, pollInterval) || shown == 0 {
 			return ctx.Err()
-		case <-time.After(2 * time.Second):
 		}
 	}
 	return fmt.Errorf("the server is still awake after %s; is another client connected to it?", actTimeout)

@@ -215,8 +215,7 @@ func (s *Stack) installElsewhere(ctx context.Context, cluster kube.Client, targe
 
 func (s *Stack) play(ctx context.Context, cluster kube.Client, url, secret string) (demo.Instance, error) {
 	pods := func(ctx context.Context, namespace string) ([]string, error) {
-		names, err := cluster.Kubectl(ctx, "get", "pods", "--namespace="+namespace, "--selector="+demo.PodSelector, "--output=name")
-		return strings.Fields(names), err
+		return livePods(ctx, cluster, namespace, demo.PodSelector)
 	}
 	instance, err := demo.Demo{URL: url, Secret: secret, Pods: pods, Out: s.out}.Run(ctx)
 	if instance.Namespace != "" {
@@ -231,9 +230,7 @@ func (s *Stack) playSandbox(ctx context.Context, cluster kube.Client, installati
 	namespace := labels.Owner{Installation: installation}.SandboxNamespace()
 	sandbox.Out = s.out
 	sandbox.Pods = func(ctx context.Context, selector string) ([]string, error) {
-		names, err := cluster.Kubectl(ctx, "get", "pods", "--namespace="+namespace, "--selector="+selector,
-			"--output=go-template={{range .items}}{{if not .metadata.deletionTimestamp}}{{.metadata.name}} {{end}}{{end}}")
-		return strings.Fields(names), err
+		return livePods(ctx, cluster, namespace, selector)
 	}
 	if err := sandbox.Run(ctx); err != nil {
 		return cluster.Explain(ctx, namespace, err)
@@ -244,4 +241,11 @@ func (s *Stack) playSandbox(ctx context.Context, cluster kube.Client, installati
 		return nil
 	}
 	return cluster.Explain(ctx, namespace, sandbox.RunCodingTask(ctx))
+}
+
+// livePods returns the names of the selected pods, without those that are stopping.
+func livePods(ctx context.Context, cluster kube.Client, namespace, selector string) ([]string, error) {
+	names, err := cluster.Kubectl(ctx, "get", "pods", "--namespace="+namespace, "--selector="+selector,
+		"--output=go-template={{range .items}}{{if not .metadata.deletionTimestamp}}{{.metadata.name}} {{end}}{{end}}")
+	return strings.Fields(names), err
 }
