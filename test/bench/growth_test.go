@@ -6,6 +6,7 @@ import (
 	"net"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -59,7 +60,8 @@ func scale(b *testing.B) {
 	fleet.listAll()
 	reportMemory(b, "100k_peak", harness.Process.PeakResident)
 	restartManagers(b)
-	if !wanted("growth_500") {
+	// Kubernetes needs many minutes to make this fleet on a small machine, so a whole run leaves it out.
+	if !strings.Contains(rowPattern(), "growth_500") {
 		return
 	}
 	speedUpKnative(b)

@@ -118,8 +118,13 @@ func Benchmark(b *testing.B) {
 
 // wanted reports whether ROW selects any of the keys between plus signs. It is for rows that share their fixtures.
 func wanted(keys string) bool {
+	return slices.ContainsFunc(strings.Split(keys, "+"), regexp.MustCompile(rowPattern()).MatchString)
+}
+
+// rowPattern is ROW, as the Makefile passes it on.
+func rowPattern() string {
 	_, pattern, _ := strings.Cut(flag.Lookup("test.bench").Value.String(), "/")
-	return slices.ContainsFunc(strings.Split(keys, "+"), regexp.MustCompile(pattern).MatchString)
+	return pattern
 }
 
 // side takes one sample.

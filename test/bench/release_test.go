@@ -27,7 +27,11 @@ func (in *installation) remember(b *testing.B) {
 	must(b, err)
 	in.original = filepath.Join(b.TempDir(), "values.yaml")
 	must(b, os.WriteFile(in.original, []byte(values), 0o600))
-	b.Cleanup(func() { in.configure(b) })
+	b.Cleanup(func() {
+		if len(in.flags) > 0 {
+			in.upgrade(b) // No row follows that would need the rollout to have ended.
+		}
+	})
 }
 
 // configure lays Helm's flags over the original values, unless the release has just those.
@@ -36,12 +40,17 @@ func (in *installation) configure(b *testing.B, flags ...string) {
 	if slices.Equal(flags, in.flags) {
 		return
 	}
+	in.upgrade(b, flags...)
+	stack.AwaitRollout(b)
+	stack.AwaitAPI(b)
+}
+
+func (in *installation) upgrade(b *testing.B, flags ...string) {
+	b.Helper()
 	in.flags = flags
 	_, err := stack.Try("helm", append([]string{
 		"upgrade", release.Name, release.Chart, "--namespace=" + harness.Namespace,
 		"--reset-values", "--values=" + in.original, "--force-conflicts",
 	}, flags...)...)
 	must(b, err)
-	stack.AwaitRollout(b)
-	stack.AwaitAPI(b)
 }
