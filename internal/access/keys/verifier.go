@@ -10,9 +10,8 @@ import (
 	"time"
 	"weak"
 
-	"golang.org/x/time/rate"
-
 	"github.com/agentarea/pilotlight/internal/access"
+	"github.com/agentarea/pilotlight/internal/batch"
 	"github.com/agentarea/pilotlight/internal/clock"
 	"github.com/agentarea/pilotlight/internal/lru"
 )
@@ -46,7 +45,7 @@ type table interface {
 type Verifier struct {
 	log     *slog.Logger
 	table   table
-	lookups lookups
+	lookups *batch.Finder[hash, Key]
 	cache   *lru.Cache[hash, *keyCopy]
 
 	// mu guards watched, which has every copy that the cache or a request still holds, by the key's id.
@@ -73,7 +72,7 @@ func NewVerifier(log *slog.Logger, store *Store) *Verifier { return newVerifier(
 func newVerifier(log *slog.Logger, keys table) *Verifier {
 	return &Verifier{
 		log: log, table: keys,
-		lookups: lookups{table: keys, limiter: rate.NewLimiter(lookupsPerSecond, lookupsPerSecond)},
+		lookups: batch.NewFinder(keys.findLive),
 		cache:   lru.New[hash, *keyCopy](cacheBytes, workspaceBytes),
 		watched: map[string]watch{},
 	}
@@ -90,7 +89,7 @@ func (v *Verifier) Verify(ctx context.Context, token string) (access.Caller, err
 	sum := hashOf(token)
 	known, ok := v.cache.Get(sum)
 	if !ok {
-		key, found, err := v.lookups.find(ctx, sum)
+		key, found, err := v.lookups.Find(ctx, sum)
 		if err != nil {
 			return access.Caller{}, fmt.Errorf("look up a key: %w", err)
 		}

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/agentarea/pilotlight/internal/access"
+	"github.com/agentarea/pilotlight/internal/batch"
 )
 
 // promised is how soon a revocation holds. These tests run on synctest's clock, which no load on the machine delays.
@@ -153,14 +154,14 @@ func TestAFloodOfWrongKeysCostsFewQueriesAndLocksOutNoRightOne(t *testing.T) {
 				callers.Go(func() {
 					began := time.Now()
 					_, err := v.Verify(t.Context(), keys.add(Key{}))
-					if took := time.Since(began); err != nil || took > time.Second/lookupsPerSecond+2*latency {
+					if took := time.Since(began); err != nil || took > time.Second/batch.QueriesPerSecond+2*latency {
 						t.Errorf("a right key took %v: %v", took, err)
 					}
 				})
 			}
 		}
 		callers.Wait()
-		if keys.lookups > (seconds+1)*lookupsPerSecond+1 {
+		if keys.lookups > (seconds+1)*batch.QueriesPerSecond+1 {
 			t.Errorf("%d queries in %d s", keys.lookups, seconds)
 		}
 	})

@@ -14,10 +14,10 @@ import (
 	"time"
 
 	"golang.org/x/sync/singleflight"
-	"golang.org/x/time/rate"
 
 	"github.com/agentarea/pilotlight/config"
 	"github.com/agentarea/pilotlight/internal/access"
+	"github.com/agentarea/pilotlight/internal/batch"
 	"github.com/agentarea/pilotlight/knative/gateway/catalog"
 	"github.com/agentarea/pilotlight/knative/gateway/directory"
 	"github.com/agentarea/pilotlight/knative/gateway/internal/call"
@@ -42,7 +42,7 @@ type Door struct {
 	cluster   http.RoundTripper
 
 	inFlight *inflight.Tracker
-	names    nameChecks
+	names    *batch.Finder[string, struct{}]
 	// suspects carries the ids of servers that a caller gave up on.
 	suspects chan string
 	// Many calls at once make one start, and take one place.
@@ -58,7 +58,7 @@ func New(log *slog.Logger, settings config.Gateway, records *store.Store, instan
 		log: log, settings: settings.Door, store: records, instances: instances, secrets: resolver, cluster: cluster,
 		manager:  manager{url: settings.ManagerURL, secret: settings.GatewaySecret, transport: cluster},
 		inFlight: inflight.New(log, records),
-		names:    nameChecks{store: records, limiter: rate.NewLimiter(nameChecksPerSecond, nameChecksPerSecond)},
+		names:    newNameFinder(records),
 		suspects: make(chan string, 64),
 	}
 }
