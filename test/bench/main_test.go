@@ -102,6 +102,7 @@ func publish(took time.Duration) error {
 // Benchmark runs each row once, which takes -benchtime=1x. A row decides how many samples it needs.
 func Benchmark(b *testing.B) {
 	installed.remember(b)
+	shortenFirstSleeps(b)
 	for _, row := range rows {
 		b.Run(row.key, func(b *testing.B) {
 			installed.configure(b, releases[row.key]...)

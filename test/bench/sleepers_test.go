@@ -71,25 +71,6 @@ type unstarted struct {
 	ids []string
 }
 
-// withoutInitialPods has Knative give no new Revision a pod, until the row ends.
-func withoutInitialPods(b *testing.B) {
-	configure := func(data string) {
-		stack.Kubectl(b, "patch", "configmap/config-autoscaler", "--namespace=knative-serving",
-			"--type=merge", `--patch={"data":`+data+`}`)
-	}
-	b.Cleanup(func() { configure(`{"allow-zero-initial-scale":null,"initial-scale":null}`) })
-	configure(`{"allow-zero-initial-scale":"true","initial-scale":"0"}`)
-}
-
-// speedUpKnative lifts its controller's limit on requests until the row ends. That controller has no part in a call.
-func speedUpKnative(b *testing.B) {
-	setEnv := func(variables ...string) {
-		stack.Kubectl(b, append([]string{"set", "env", "deployment/controller", "--namespace=knative-serving"}, variables...)...)
-	}
-	b.Cleanup(func() { setEnv("KUBE_API_QPS-", "KUBE_API_BURST-") })
-	setEnv("KUBE_API_QPS=500", "KUBE_API_BURST=1000")
-}
-
 // fill adds instances until the cluster has that many Knative Services.
 func (u *unstarted) fill(services int) {
 	// Knative, kube-proxy and the ingress take changes in batches. Each new instance also counts as a pod at first.

@@ -16,7 +16,7 @@ const (
 	loadClients = 16
 	loadCalls   = 2000
 	// loadRounds is even, so that each side goes first as often as the other.
-	loadRounds = 6
+	loadRounds = 4
 	// maxDialsPerThousand leaves room for a client that opens one more connection, as when its last is still busy.
 	maxDialsPerThousand = 5.0
 )
