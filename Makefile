@@ -8,7 +8,7 @@ SHELL := bash
 # Images hold static binaries that name no path of this machine. One setting for every build also means one build cache.
 export CGO_ENABLED := 0
 export GOFLAGS += -trimpath
-# Compiling takes a quarter less with no debugging data, which the linker would strip, and with little garbage collection.
+# Compiling is faster with no debugging data, which the linker would strip, and with little garbage collection.
 # -toolexec keeps the second setting from the programs that `go run` and `go test` start.
 export GOFLAGS += -gcflags=all=-dwarf=false '-toolexec=env GOGC=off GOMEMLIMIT=1GiB'
 
