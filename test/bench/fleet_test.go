@@ -114,7 +114,7 @@ func (f *fleet) remove() {
 	}
 	must(b, fleettest.Remove(context.Background(), stack.Vars["DATABASE_URL"]))
 	for _, n := range f.woken {
-		stack.Purge(b, fleettest.Workspace(n%fleetWorkspaces))
+		purge(b, fleettest.Workspace(n%fleetWorkspaces))
 	}
 }
 

@@ -3,6 +3,8 @@
 package bench
 
 import (
+	"net/http"
+	"strings"
 	"testing"
 	"time"
 
@@ -10,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
 
+	"github.com/agentarea/pilotlight/knative/lifecycle"
 	"github.com/agentarea/pilotlight/test/harness"
 )
 
@@ -74,6 +77,18 @@ func (s session) countTools() (count int) {
 // newWorkspace returns the id of one that ends with the row, and its keys with it.
 func newWorkspace(b *testing.B) string {
 	id := "bench-" + uuid.NewString()
-	b.Cleanup(func() { stack.Purge(b, id) })
+	b.Cleanup(func() { purge(b, id) })
 	return id
+}
+
+// purge asks again while the removal is slow, as it is behind that of many Services.
+func purge(b *testing.B, workspace string) {
+	eventually(b, "the purge of "+workspace, func() error {
+		response := stack.TryPurge(b, workspace)
+		if strings.Contains(response.Body, lifecycle.ErrSlow.Error()) {
+			return lifecycle.ErrSlow
+		}
+		response.Expect(b, http.StatusOK)
+		return nil
+	})
 }

@@ -1,9 +1,7 @@
 package harness
 
 import (
-	"errors"
 	"net/http"
-	"strings"
 	"testing"
 )
 
@@ -16,15 +14,14 @@ func (s *Stack) NewKey(t testing.TB, workspaceID, name, role string) string {
 	return created.Key
 }
 
-// Purge removes a workspace with all that it has stored. It asks again while the API says that the removal is slow.
+// Purge removes a workspace with all that it has stored.
 func (s *Stack) Purge(t testing.TB, workspaceID string) {
 	t.Helper()
-	Eventually(t, "the purge of "+workspaceID, func() error {
-		response := s.API(t, http.MethodDelete, "/workspaces/"+workspaceID+"?purge=true", nil)
-		if strings.Contains(response.Body, "has not been removed yet") {
-			return errors.New(response.Body)
-		}
-		response.Expect(t, http.StatusOK)
-		return nil
-	})
+	s.TryPurge(t, workspaceID).Expect(t, http.StatusOK)
+}
+
+// TryPurge is Purge for a caller that looks at the answer itself.
+func (s *Stack) TryPurge(t testing.TB, workspaceID string) Response {
+	t.Helper()
+	return s.API(t, http.MethodDelete, "/workspaces/"+workspaceID+"?purge=true", nil)
 }
