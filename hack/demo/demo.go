@@ -162,8 +162,11 @@ func (d Demo) awaitSleep(ctx context.Context, namespace string) error {
 			fmt.Fprintf(d.Out, "   %5.1fs  pods: %d %s\n", time.Since(start).Seconds(), shown, strings.Join(pods, " "))
 		}
 		// This waits at zero too, since Knative still sends calls to a pod that has only just begun to stop.
-		if !clock.Sleep(ctx, pollInterval) || shown == 0 {
+		if !clock.Sleep(ctx, pollInterval) {
 			return ctx.Err()
+		}
+		if shown == 0 {
+			return nil
 		}
 	}
 	return fmt.Errorf("the server is still awake after %s; is another client connected to it?", actTimeout)
