@@ -15,6 +15,13 @@ import (
 	"github.com/agentarea/pilotlight/test/harness"
 )
 
+// logWarnings logs the last warnings and errors of the installation's pods. They say why a call got no answer.
+func logWarnings(t *testing.T, stack *harness.Stack) {
+	const line = "kubectl logs --namespace %s --selector app.kubernetes.io/name=pilotlight --tail=-1 --prefix | " +
+		`sed -En '/"level":"(WARN|ERROR)"/p' | tail -n 100`
+	t.Log(ownUser(stack).try(t, fmt.Sprintf(line, harness.Namespace)))
+}
+
 // storedSecrets has every value of the installation's Secrets, by "secret/key".
 type storedSecrets map[string][]byte
 

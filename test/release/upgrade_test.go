@@ -37,7 +37,12 @@ func TestTheFirstReleaseUpgradesWithNothingLost(t *testing.T) {
 	setSecretsAside(t, stack)
 
 	own.run(t, "%s %q --values %q", helm, first.chart, first.images)
-	t.Cleanup(func() { own.uninstall(t) })
+	t.Cleanup(func() {
+		if t.Failed() {
+			logWarnings(t, stack)
+		}
+		own.uninstall(t)
+	})
 	own.awaitIsolation(t)
 	sleepers := createSleepers(t, stack)
 	instances, tasks := storeInstances(t, stack), storeTasks(t, stack)
