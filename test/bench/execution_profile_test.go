@@ -21,20 +21,16 @@ func profileExecutions(b *testing.B, key string, count int, run func(caller, int
 		traces = append(traces, trace)
 		run(c, round)
 	}
-	steps := map[string]samples{}
+	steps := figures.Steps{}
 	for _, trace := range traces {
 		eventually(b, "an execution's trace", func() error { return hasExecution(collector.Joined(trace)) })
 		for _, span := range collector.Joined(trace) {
 			if span.Name == "execution" || span.Parent != nil && span.Parent.Name == "execution" {
-				times := steps[span.Name]
-				times.AddTime(span.Duration)
-				steps[span.Name] = times
+				steps.Add(key+"_span_"+span.Name, span.Duration)
 			}
 		}
 	}
-	for name, times := range steps {
-		sheet.Reports[key+"_span_"+name] = figures.Summarise(times, "ms", nil)
-	}
+	sheet.ReportSteps(steps)
 }
 
 func hasExecution(spans []*harness.Span) error {

@@ -6,7 +6,6 @@ import (
 	"net"
 	"slices"
 	"strconv"
-	"strings"
 	"testing"
 	"time"
 
@@ -23,14 +22,12 @@ const (
 	smallBudget, largeBudget = 100, config.DefaultMaxServices
 
 	sleeperRows = "list_workspace+list_asleep+wake_burst+"
-	fleetRows   = "list_hibernated+growth+memory+restart+writes_at_rest+postgres_at_rest+growth_500"
+	fleetRows   = "list_hibernated+growth+memory+restart+writes_at_rest+postgres_at_rest"
 )
 
 // scale measures all rows that need many instances, as it adds them. It stops after the last that is wanted.
 func scale(b *testing.B) {
-	// These go last, since any other cleanup would wait behind the removal of so many Services.
-	others := &unstarted{b: b}
-	b.Cleanup(others.deleteAll)
+	others := newUnstarted(b)
 	workspace := newWorkspace(b)
 	sleepers := startSleepers(b, workspace, fewSleepers)
 	if wanted("list_workspace+list_asleep") {
@@ -50,7 +47,7 @@ func scale(b *testing.B) {
 	fleet := writeFleet(b)
 	fleet.listSample(sleepers[5:10])
 	fleet.wakeSample()
-	if !wanted("growth+memory+restart+writes_at_rest+postgres_at_rest+growth_500") {
+	if !wanted("growth+memory+restart+writes_at_rest+postgres_at_rest") {
 		return
 	}
 	withoutInitialPods(b)
@@ -60,12 +57,18 @@ func scale(b *testing.B) {
 	fleet.listAll()
 	reportMemory(b, "100k_peak", harness.Process.PeakResident)
 	restartManagers(b)
-	// Kubernetes needs many minutes to make this fleet on a small machine, so a whole run leaves it out.
-	if !strings.Contains(rowPattern(), "growth_500") {
-		return
-	}
+}
+
+// growthWithLargeBudget is the row growth, with the budget that an installation has by default.
+func growthWithLargeBudget(b *testing.B) {
+	others := newUnstarted(b)
+	startSleepers(b, newWorkspace(b), fewSleepers)
+	g := newGrowth(b)
+	few := g.measure("50")
+
+	writeFleet(b)
+	withoutInitialPods(b)
 	speedUpKnative(b)
-	installed.configure(b)
 	others.fill(largeBudget)
 	sheet.Rows["growth_500"] = figures.Compare(g.measure("500"), few, "times", 0)
 }

@@ -41,11 +41,16 @@ var (
 		poolSize, smallBudget)}
 )
 
-// rows run in this order, which needs the fewest upgrades, and puts those that leave the machine busy last.
-var rows = []struct {
+type row struct {
 	key string
 	run func(*testing.B)
-}{
+}
+
+// slowRow runs only when ROW is its key, since Kubernetes needs many minutes to make its fleet on a small machine.
+var slowRow = row{"growth_500", growthWithLargeBudget}
+
+// rows run in this order, which needs the fewest upgrades, and puts those that leave the machine busy last.
+var rows = []row{
 	{"warm_call+key_call", warmCall},
 	{"warm_load", warmLoad},
 	{"bridge_call+bridge_memory", bridge},
@@ -103,7 +108,11 @@ func publish(took time.Duration) error {
 func Benchmark(b *testing.B) {
 	installed.remember(b)
 	shortenFirstSleeps(b)
-	for _, row := range rows {
+	candidates := rows
+	if rowPattern() == slowRow.key {
+		candidates = []row{slowRow}
+	}
+	for _, row := range candidates {
 		b.Run(row.key, func(b *testing.B) {
 			installed.configure(b, releases[row.key]...)
 			row.run(b)
@@ -122,10 +131,10 @@ func wanted(keys string) bool {
 	return slices.ContainsFunc(strings.Split(keys, "+"), regexp.MustCompile(rowPattern()).MatchString)
 }
 
-// rowPattern is ROW, as the Makefile passes it on.
+// rowPattern is ROW, which the Makefile passes on as /(ROW).
 func rowPattern() string {
-	_, pattern, _ := strings.Cut(flag.Lookup("test.bench").Value.String(), "/")
-	return pattern
+	pattern := flag.Lookup("test.bench").Value.String()
+	return strings.TrimSuffix(strings.TrimPrefix(pattern, "/("), ")")
 }
 
 // side takes one sample.

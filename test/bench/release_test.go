@@ -35,12 +35,12 @@ func (in *installation) remember(b *testing.B) {
 }
 
 // configure lays Helm's flags over the original values, unless the release has just those.
+// It then waits for any rollout, also one that the last row has begun.
 func (in *installation) configure(b *testing.B, flags ...string) {
 	b.Helper()
-	if slices.Equal(flags, in.flags) {
-		return
+	if !slices.Equal(flags, in.flags) {
+		in.upgrade(b, flags...)
 	}
-	in.upgrade(b, flags...)
 	stack.AwaitRollout(b)
 	stack.AwaitAPI(b)
 }

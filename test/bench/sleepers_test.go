@@ -71,6 +71,14 @@ type unstarted struct {
 	ids []string
 }
 
+// newUnstarted comes first in a row, so that its instances are removed last.
+// Any other cleanup would wait behind the removal of so many Services.
+func newUnstarted(b *testing.B) *unstarted {
+	u := &unstarted{b: b}
+	b.Cleanup(u.deleteAll)
+	return u
+}
+
 // fill adds instances until the cluster has that many Knative Services.
 func (u *unstarted) fill(services int) {
 	// Knative, kube-proxy and the ingress take changes in batches. Each new instance also counts as a pod at first.

@@ -25,10 +25,8 @@ func idleStream(b *testing.B) {
 	i := stack.Create(b, stack.HTTPServer(b).With(drowsy))
 	// A gateway that has been busy holds freed memory, in which the streams would hide.
 	stack.Restart(b, "gateway")
-	// The streams would in turn be counted in later rows. The next row's upgrade waits for this rollout too.
-	b.Cleanup(func() {
-		stack.Kubectl(b, "rollout", "restart", "deployment/pilotlight-gateway", "--namespace="+harness.Namespace)
-	})
+	// The streams would in turn be counted in later rows.
+	b.Cleanup(func() { stack.BeginRestart(b, "gateway") })
 	i.AwaitSleep()
 
 	pod := &replicas(b, "gateway")[0]

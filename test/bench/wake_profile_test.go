@@ -17,9 +17,8 @@ import (
 
 // wakeProfile splits wakes into three stages, at the moments when the API server tells of the new pod and its address.
 type wakeProfile struct {
-	b *testing.B
-	// stages are by the names of their reports.
-	stages map[string]samples
+	b      *testing.B
+	stages figures.Steps
 
 	mu sync.Mutex // guards pods
 	// pods has the newest pod of each Knative Service.
@@ -32,7 +31,7 @@ type podTimes struct {
 }
 
 func newWakeProfile(b *testing.B) *wakeProfile {
-	p := &wakeProfile{b: b, stages: map[string]samples{}, pods: map[string]podTimes{}}
+	p := &wakeProfile{b: b, stages: figures.Steps{}, pods: map[string]podTimes{}}
 	harness.Watch(b, stack.Kube.CoreV1().RESTClient(), "pods", "", &corev1.Pod{}, p.see)
 	return p
 }
@@ -66,20 +65,7 @@ func (p *wakeProfile) add(kind string, s sleeper, began, ended time.Time) {
 		}
 		return nil
 	})
-	for stage, took := range map[string]time.Duration{
-		"1_to_pod":     pod.created.Sub(began),
-		"2_to_address": pod.addressed.Sub(pod.created),
-		"3_to_answer":  ended.Sub(pod.addressed),
-	} {
-		name := "wake_" + kind + "_" + stage
-		times := p.stages[name]
-		times.AddTime(took)
-		p.stages[name] = times
-	}
-}
-
-func (p *wakeProfile) report() {
-	for name, times := range p.stages {
-		sheet.Reports[name] = figures.Summarise(times, "ms", nil)
-	}
+	p.stages.Add("wake_"+kind+"_1_to_pod", pod.created.Sub(began))
+	p.stages.Add("wake_"+kind+"_2_to_address", pod.addressed.Sub(pod.created))
+	p.stages.Add("wake_"+kind+"_3_to_answer", ended.Sub(pod.addressed))
 }

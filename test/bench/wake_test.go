@@ -151,7 +151,7 @@ func wakes(b *testing.B) {
 	for n, taken := range takeTurns(rounds, sides...) {
 		times[keys[n]] = taken
 	}
-	profile.report()
+	sheet.ReportSteps(profile.stages)
 	compare := func(key string, target float64, ours, baseline string) {
 		if wanted(key) {
 			compareTimes(key, target, times[ours], times[baseline])

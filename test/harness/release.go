@@ -57,8 +57,14 @@ func (s *Stack) AskReplica(ctx context.Context, pod, path string) ([]byte, error
 // Restart replaces every pod of a component, such as "manager".
 func (s *Stack) Restart(t testing.TB, component string) {
 	t.Helper()
-	s.Kubectl(t, "rollout", "restart", "deployment/pilotlight-"+component, "--namespace="+Namespace)
+	s.BeginRestart(t, component)
 	s.AwaitRollout(t)
+}
+
+// BeginRestart is Restart without the wait.
+func (s *Stack) BeginRestart(t testing.TB, component string) {
+	t.Helper()
+	s.Kubectl(t, "rollout", "restart", "deployment/pilotlight-"+component, "--namespace="+Namespace)
 }
 
 // AwaitRollout waits until Pilotlight's new pods are ready and its old ones are gone.

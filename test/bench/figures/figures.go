@@ -20,6 +20,16 @@ func (s Samples) Percentile(p float64) float64 {
 	return slices.Sorted(slices.Values(s))[max(rank, 1)-1]
 }
 
+// Steps are the times of the steps of something, by the names of their reports.
+type Steps map[string]Samples
+
+// Add adds one time of a step.
+func (s Steps) Add(name string, took time.Duration) {
+	times := s[name]
+	times.AddTime(took)
+	s[name] = times
+}
+
 // Row sets Pilotlight beside a baseline. Ours, Baseline and their Ratio are of the medians.
 type Row struct {
 	Ours     float64 `json:"ours"`

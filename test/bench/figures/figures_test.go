@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 )
@@ -21,6 +22,21 @@ func TestPercentilesAreByNearestRank(t *testing.T) {
 		if p50, p99 := c.samples.Percentile(50), c.samples.Percentile(99); p50 != c.p50 || p99 != c.p99 {
 			t.Errorf("%v: p50 %v and p99 %v, want %v and %v", c.samples, p50, p99, c.p50, c.p99)
 		}
+	}
+}
+
+func TestEachStepGetsAReportOfItsOwnTimes(t *testing.T) {
+	steps, sheet := Steps{}, NewSheet()
+	steps.Add("claim", 2*time.Millisecond)
+	steps.Add("commit", time.Second)
+	steps.Add("claim", 4*time.Millisecond)
+	sheet.ReportSteps(steps)
+	want := map[string]Report{
+		"claim":  {P50: 2, P99: 4, Unit: "ms", Samples: 2},
+		"commit": {P50: 1000, P99: 1000, Unit: "ms", Samples: 1},
+	}
+	if diff := cmp.Diff(want, sheet.Reports); diff != "" {
+		t.Error(diff)
 	}
 }
 

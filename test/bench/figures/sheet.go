@@ -23,6 +23,13 @@ type Sheet struct {
 // NewSheet returns an empty sheet.
 func NewSheet() Sheet { return Sheet{Rows: map[string]Row{}, Reports: map[string]Report{}} }
 
+// ReportSteps adds a report for each step.
+func (s Sheet) ReportSteps(steps Steps) {
+	for name, times := range steps {
+		s.Reports[name] = Summarise(times, "ms", nil)
+	}
+}
+
 // Save writes bench.json and bench-reports.json in dir. Keys that this run did not measure keep their figures.
 func (s Sheet) Save(dir string) error {
 	return errors.Join(update(filepath.Join(dir, "bench.json"), s.Rows), update(filepath.Join(dir, "bench-reports.json"), s.Reports))
