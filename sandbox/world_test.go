@@ -33,8 +33,14 @@ import (
 	"github.com/agentarea/pilotlight/internal/telemetry"
 	"github.com/agentarea/pilotlight/sandbox/provider"
 	"github.com/agentarea/pilotlight/sandbox/workspace"
+	"github.com/agentarea/pilotlight/test/ensure"
 	"github.com/agentarea/pilotlight/test/pgtest"
 	"github.com/agentarea/pilotlight/test/s3test"
+)
+
+var (
+	must       = ensure.NoError
+	eventually = ensure.Eventually
 )
 
 const (
@@ -49,26 +55,10 @@ func TestMain(m *testing.M) {
 	}
 }
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func expect(t testing.TB, what string, got any, part string) {
 	t.Helper()
 	if text := fmt.Sprint(got); !bytes.Contains([]byte(text), []byte(part)) {
 		t.Errorf("%s lacks %q: %s", what, part, text)
-	}
-}
-
-func eventually(t testing.TB, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(waitTimeout); !holds(); time.Sleep(20 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("waited %v for %s", waitTimeout, what)
-		}
 	}
 }
 

@@ -17,7 +17,10 @@ import (
 	"time"
 
 	"github.com/agentarea/pilotlight/activation/bridge"
+	"github.com/agentarea/pilotlight/test/ensure"
 )
+
+var eventually = ensure.Eventually
 
 // patience bounds every wait. It is reached only when a test fails.
 const patience = time.Minute
@@ -147,15 +150,6 @@ func statusField(path, name string) int {
 func exists(pid string) bool {
 	n, err := strconv.Atoi(pid)
 	return err == nil && syscall.Kill(n, 0) == nil
-}
-
-func eventually(t *testing.T, what string, condition func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(patience); !condition(); time.Sleep(5 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting until %s", what)
-		}
-	}
 }
 
 func receive[T any](t *testing.T, what string, from <-chan T) (value T) {

@@ -11,15 +11,11 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/agentarea/pilotlight/internal/repositories"
+	"github.com/agentarea/pilotlight/test/ensure"
 	"github.com/agentarea/pilotlight/test/registrytest"
 )
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = ensure.NoError
 
 func release(t *testing.T) Images {
 	images := Images{}

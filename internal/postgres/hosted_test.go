@@ -24,15 +24,11 @@ import (
 	"github.com/agentarea/pilotlight/knative/spec"
 	"github.com/agentarea/pilotlight/knative/store"
 	"github.com/agentarea/pilotlight/sandbox/schema"
+	"github.com/agentarea/pilotlight/test/ensure"
 	"github.com/agentarea/pilotlight/test/pgtest"
 )
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = ensure.NoError
 
 func openPool(t *testing.T, url, listenURL string) *pgxpool.Pool {
 	t.Helper()

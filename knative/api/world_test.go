@@ -36,18 +36,14 @@ import (
 	"github.com/agentarea/pilotlight/knative/secrets"
 	"github.com/agentarea/pilotlight/knative/spec"
 	"github.com/agentarea/pilotlight/knative/store"
+	"github.com/agentarea/pilotlight/test/ensure"
 	"github.com/agentarea/pilotlight/test/pgtest"
 )
 
+var must = ensure.NoError
+
 // credential is in the instance's variables and arguments, and may be in no answer.
 const credential = "hunter2"
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 type enforced struct{ instance.Isolation }
 

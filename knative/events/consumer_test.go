@@ -17,19 +17,15 @@ import (
 	"github.com/agentarea/pilotlight/knative/instance"
 	"github.com/agentarea/pilotlight/knative/lifecycle"
 	"github.com/agentarea/pilotlight/knative/store"
+	"github.com/agentarea/pilotlight/test/ensure"
 	"github.com/agentarea/pilotlight/test/pgtest"
 )
+
+var must = ensure.NoError
 
 const waitTimeout = 30 * time.Second
 
 func TestMain(m *testing.M) { pgtest.Main(m) }
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 type isolated struct{ instance.Isolation }
 

@@ -20,7 +20,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/agentarea/pilotlight/internal/netguard"
+	"github.com/agentarea/pilotlight/test/ensure"
 )
+
+var must = ensure.NoError
 
 // gate stands in front of a registry, and returns true if it answered itself.
 type gate func(http.ResponseWriter, *http.Request) bool
@@ -57,13 +60,6 @@ func serve(t *testing.T, g gate) fixture {
 	rule, err := netguard.ParseRule(host)
 	must(t, err)
 	return fixture{NewResolver(netguard.New([]netguard.Rule{rule}).Transport()), host, digest.String()}
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 func (f fixture) wantPinned(t *testing.T, tag string, secrets ...*corev1.Secret) {

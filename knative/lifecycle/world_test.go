@@ -19,19 +19,15 @@ import (
 	"github.com/agentarea/pilotlight/knative/platform"
 	"github.com/agentarea/pilotlight/knative/spec"
 	"github.com/agentarea/pilotlight/knative/store"
+	"github.com/agentarea/pilotlight/test/ensure"
 	"github.com/agentarea/pilotlight/test/pgtest"
 )
+
+var must = ensure.NoError
 
 const waitTimeout = 30 * time.Second
 
 func TestMain(m *testing.M) { pgtest.Main(m) }
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 // isolation is the one part that would need a cluster.
 type isolation struct {

@@ -11,14 +11,11 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+
+	"github.com/agentarea/pilotlight/test/ensure"
 )
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = ensure.NoError
 
 func archiveOf(t testing.TB, headers ...tar.Header) []byte {
 	var packed bytes.Buffer

@@ -34,8 +34,11 @@ import (
 	"github.com/agentarea/pilotlight/knative/secrets"
 	"github.com/agentarea/pilotlight/knative/spec"
 	"github.com/agentarea/pilotlight/knative/store"
+	"github.com/agentarea/pilotlight/test/ensure"
 	"github.com/agentarea/pilotlight/test/pgtest"
 )
+
+var must = ensure.NoError
 
 const (
 	id, slug, namespace = "files", "files-abcd", "mcp-team"
@@ -44,13 +47,6 @@ const (
 )
 
 func TestMain(m *testing.M) { pgtest.Main(m) }
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 // world is a Controller with a real database and registry, and a cluster that moves only when it is told to.
 type world struct {

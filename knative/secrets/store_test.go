@@ -14,20 +14,16 @@ import (
 
 	"github.com/agentarea/pilotlight/config"
 	"github.com/agentarea/pilotlight/internal/postgres"
+	"github.com/agentarea/pilotlight/test/ensure"
 	"github.com/agentarea/pilotlight/test/pgtest"
 )
+
+var must = ensure.NoError
 
 func TestMain(m *testing.M) { pgtest.Main(m) }
 
 var withKeys = config.Secrets{
 	WorkspaceKey: strings.Repeat("k", 32), FernetKey: []byte(strings.Repeat("f", 32)), RefreshInterval: time.Minute,
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 func connect(t *testing.T) *pgxpool.Pool {

@@ -11,17 +11,13 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/agentarea/pilotlight/knative/store"
+	"github.com/agentarea/pilotlight/test/ensure"
 	"github.com/agentarea/pilotlight/test/fleettest"
 )
 
-const fleetSize, workspaces = 4000, 800
+var must = ensure.NoError
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+const fleetSize, workspaces = 4000, 800
 
 func ids(t *testing.T, s *store.Store, chosen store.Selection) (all []string) {
 	t.Helper()

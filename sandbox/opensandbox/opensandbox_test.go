@@ -25,8 +25,14 @@ import (
 	"github.com/agentarea/pilotlight/config"
 	"github.com/agentarea/pilotlight/internal/labels"
 	"github.com/agentarea/pilotlight/sandbox/provider"
+	"github.com/agentarea/pilotlight/test/ensure"
 	"github.com/agentarea/pilotlight/test/opensandboxtest"
 	"github.com/agentarea/pilotlight/test/providertest"
+)
+
+var (
+	must       = ensure.NoError
+	eventually = ensure.Eventually
 )
 
 type faults = opensandboxtest.Faults
@@ -35,26 +41,10 @@ const tokenSecret = "0123456789abcdef0123456789abcdef"
 
 var task = protocol.Task{WorkspaceID: "acme", TaskID: "task"}
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func expect(t testing.TB, what string, got any, part string) {
 	t.Helper()
 	if text := fmt.Sprint(got); !strings.Contains(text, part) {
 		t.Errorf("%s lacks %q: %s", what, part, text)
-	}
-}
-
-func eventually(t testing.TB, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(2 * time.Minute); !holds(); time.Sleep(20 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("waited for %s", what)
-		}
 	}
 }
 

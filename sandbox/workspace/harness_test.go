@@ -16,8 +16,11 @@ import (
 	"github.com/agentarea/pilotlight/activation/activationtest"
 	"github.com/agentarea/pilotlight/activation/protocol"
 	"github.com/agentarea/pilotlight/config"
+	"github.com/agentarea/pilotlight/test/ensure"
 	"github.com/agentarea/pilotlight/test/s3test"
 )
+
+var must = ensure.NoError
 
 func TestMain(m *testing.M) { s3test.Main(m) }
 
@@ -214,13 +217,6 @@ func (s *sandbox) disk() files {
 
 // large returns content that is published as a stream.
 func large() string { return rand.Text() + strings.Repeat("x", smallBytes) }
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func equal[T any](t testing.TB, what string, got, want T) {
 	t.Helper()

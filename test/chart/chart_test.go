@@ -23,8 +23,11 @@ import (
 	"github.com/agentarea/pilotlight/hack/command"
 	"github.com/agentarea/pilotlight/hack/step"
 	"github.com/agentarea/pilotlight/hack/tools"
+	"github.com/agentarea/pilotlight/test/ensure"
 	"github.com/agentarea/pilotlight/test/testcache"
 )
+
+var must = ensure.NoError
 
 const (
 	chart = "../../charts/pilotlight"
@@ -32,13 +35,6 @@ const (
 	allBundled = "bundled.postgres.enabled=true,bundled.redis.enabled=true,bundled.s3.enabled=true,database.url=,sandboxes.s3.bucket=," +
 		"images.postgres=r.example/postgres,images.redis=r.example/redis,images.s3=r.example/s3"
 )
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func template(t *testing.T, set string, flags ...string) (string, error) {
 	t.Helper()

@@ -20,6 +20,7 @@ import (
 
 	"github.com/agentarea/pilotlight/hack/localenv"
 	"github.com/agentarea/pilotlight/hack/node"
+	"github.com/agentarea/pilotlight/test/ensure"
 )
 
 // Patience bounds every wait. It is generous, since many tests share two cores.
@@ -95,12 +96,7 @@ func Eventually(t testing.TB, what string, check func() error) {
 }
 
 // Must ends the test on an error.
-func Must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var Must = ensure.NoError
 
 // Try runs kubectl, helm or another program in the checkout, and returns all its output.
 // It works in a cleanup too, when the test's own context has ended.

@@ -18,7 +18,10 @@ import (
 	"github.com/agentarea/pilotlight/activation/activationtest"
 	"github.com/agentarea/pilotlight/activation/protocol"
 	"github.com/agentarea/pilotlight/sandbox/provider"
+	"github.com/agentarea/pilotlight/test/ensure"
 )
+
+var must = ensure.NoError
 
 const patience = 3 * time.Minute
 
@@ -73,13 +76,6 @@ type suite struct {
 	Subject
 	leader, follower, stranger provider.Provider
 	sandboxes                  [3]provider.Sandbox
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 func eventually(t *testing.T, what string, check func() error) {

@@ -20,8 +20,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/agentarea/pilotlight/hack/tools"
+	"github.com/agentarea/pilotlight/test/ensure"
 	"github.com/agentarea/pilotlight/test/testserver"
 )
+
+var must = ensure.NoError
 
 // The login that a registry accepts, unless it is started with another.
 const (
@@ -110,12 +113,5 @@ func Secret(name, host, password string) *corev1.Secret {
 func dialOnly(network, address string) func(context.Context, string, string) (net.Conn, error) {
 	return func(ctx context.Context, _, _ string) (net.Conn, error) {
 		return new(net.Dialer).DialContext(ctx, network, address)
-	}
-}
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
 	}
 }

@@ -20,20 +20,16 @@ import (
 	"github.com/agentarea/pilotlight/config"
 	"github.com/agentarea/pilotlight/internal/labels"
 	"github.com/agentarea/pilotlight/internal/telemetry"
+	"github.com/agentarea/pilotlight/test/ensure"
 	"github.com/agentarea/pilotlight/webhook/isolation"
 	"github.com/agentarea/pilotlight/webhook/keys"
 	"github.com/agentarea/pilotlight/webhook/policy"
 	"github.com/agentarea/pilotlight/webhook/verdict"
 )
 
-const newPod = `{"metadata":{"generateName":"server-"},"spec":{"fieldOfTheFuture":1,"containers":[{"name":"server","image":"server","resources":{}}]}}`
+var must = ensure.NoError
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+const newPod = `{"metadata":{"generateName":"server-"},"spec":{"fieldOfTheFuture":1,"containers":[{"name":"server","image":"server","resources":{}}]}}`
 
 // apiServer plays the API server's part in admission. Its namespace "ns" already has its policies.
 type apiServer struct {

@@ -17,9 +17,12 @@ import (
 
 	"github.com/agentarea/pilotlight/internal/access"
 	"github.com/agentarea/pilotlight/internal/postgres"
+	"github.com/agentarea/pilotlight/test/ensure"
 	"github.com/agentarea/pilotlight/test/oidctest"
 	"github.com/agentarea/pilotlight/test/pgtest"
 )
+
+var must = ensure.NoError
 
 const (
 	base        = "https://mcp.example"
@@ -29,13 +32,6 @@ const (
 var forAll = oidctest.Claims{"aud": base}
 
 func TestMain(m *testing.M) { pgtest.Main(m) }
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func awaitEnd(t *testing.T, ctx context.Context, what string) {
 	t.Helper()

@@ -34,20 +34,19 @@ import (
 	"github.com/agentarea/pilotlight/knative/instance"
 	"github.com/agentarea/pilotlight/knative/secrets"
 	"github.com/agentarea/pilotlight/knative/store"
+	"github.com/agentarea/pilotlight/test/ensure"
 	"github.com/agentarea/pilotlight/test/pgtest"
+)
+
+var (
+	must       = ensure.NoError
+	eventually = ensure.Eventually
 )
 
 const (
 	waitTimeout = 2 * time.Minute
 	linger      = time.Second
 )
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func equal[T comparable](t testing.TB, what string, got, want T) {
 	t.Helper()
@@ -60,15 +59,6 @@ func contains(t testing.TB, what, text, part string) {
 	t.Helper()
 	if !strings.Contains(text, part) {
 		t.Errorf("%s lacks %q: %s", what, part, text)
-	}
-}
-
-func eventually(t testing.TB, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(waitTimeout); !holds(); time.Sleep(5 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("waited %v for %s", waitTimeout, what)
-		}
 	}
 }
 

@@ -25,17 +25,13 @@ import (
 	"github.com/agentarea/pilotlight/knative/instance"
 	"github.com/agentarea/pilotlight/knative/spec"
 	"github.com/agentarea/pilotlight/knative/store"
+	"github.com/agentarea/pilotlight/test/ensure"
 	"github.com/agentarea/pilotlight/test/pgtest"
 )
 
-func TestMain(m *testing.M) { pgtest.Main(m) }
+var must = ensure.NoError
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+func TestMain(m *testing.M) { pgtest.Main(m) }
 
 func receive[T any](t *testing.T, what string, from <-chan T) (value T) {
 	t.Helper()

@@ -16,18 +16,14 @@ import (
 	"github.com/agentarea/pilotlight/internal/labels"
 	"github.com/agentarea/pilotlight/knative/instance"
 	"github.com/agentarea/pilotlight/knative/spec"
+	"github.com/agentarea/pilotlight/test/ensure"
 )
+
+var must = ensure.NoError
 
 const gibibyte = 1 << 30
 
 var owner = labels.Owner{Installation: "pl"}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 // newClaims has a quota of three volumes and 10Gi, on a cluster with the classes "elastic" and "fixed".
 func newClaims(class string) *Claims {

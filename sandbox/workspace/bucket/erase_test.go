@@ -13,15 +13,11 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/agentarea/pilotlight/config"
+	"github.com/agentarea/pilotlight/test/ensure"
 	"github.com/agentarea/pilotlight/test/s3test"
 )
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = ensure.NoError
 
 // rewrite gives a key each content in turn.
 func rewrite(t *testing.T, f Folder, key string, contents ...string) {

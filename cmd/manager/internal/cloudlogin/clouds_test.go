@@ -16,8 +16,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/agentarea/pilotlight/test/ensure"
 	"github.com/agentarea/pilotlight/test/registrytest"
 )
+
+var must = ensure.NoError
 
 // Every credential here has "secret" in it, so that a test can look for a leak.
 const (
@@ -136,11 +139,4 @@ func (w *world) serveAzure() {
 		return r.FormValue("grant_type") == "access_token" && r.FormValue("service") == azureHost &&
 			r.FormValue("access_token") == sessionToken
 	})
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }

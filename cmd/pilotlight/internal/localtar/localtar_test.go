@@ -13,14 +13,11 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+
+	"github.com/agentarea/pilotlight/test/ensure"
 )
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = ensure.NoError
 
 // describe returns all that a copy must keep, by name.
 func describe(t testing.TB, top string) map[string]string {
