@@ -48,7 +48,7 @@ fi
 
 tools=${XDG_CACHE_HOME:-$HOME/.cache}/pilotlight/tools
 if [[ $cluster == local ]] && ! compgen -G "$tools/knative-*.done" >/dev/null; then
-  echo "This first run compiles Knative, containerd and Pilotlight. Expect about 12 minutes on two cores."
+  echo "This first run compiles Knative, containerd and Pilotlight. Expect 9 to 12 minutes on two cores."
 elif ! compgen -G "$tools/runtimes-*.done" >/dev/null; then
   echo "This first run compiles Pilotlight. Expect about 8 minutes on two cores."
 else
