@@ -20,7 +20,7 @@ import (
 	"github.com/agentarea/pilotlight/test/ensure"
 )
 
-var eventually = ensure.Eventually
+var eventually = ensure.Within(patience)
 
 // patience bounds every wait. It is reached only when a test fails.
 const patience = time.Minute

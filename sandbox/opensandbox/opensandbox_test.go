@@ -32,7 +32,7 @@ import (
 
 var (
 	must       = ensure.NoError
-	eventually = ensure.Eventually
+	eventually = ensure.Within(2 * time.Minute)
 )
 
 type faults = opensandboxtest.Faults

@@ -6,11 +6,7 @@ import (
 	"time"
 )
 
-const (
-	// waitTimeout is long, since only a failing test waits for all of it.
-	waitTimeout  = 2 * time.Minute
-	pollInterval = 10 * time.Millisecond
-)
+const pollInterval = 10 * time.Millisecond
 
 // NoError ends the test on an error.
 func NoError(t testing.TB, err error) {
@@ -20,14 +16,16 @@ func NoError(t testing.TB, err error) {
 	}
 }
 
-// Eventually waits until a condition holds. what names it in the failure.
-func Eventually(t testing.TB, what string, holds func() bool) {
-	t.Helper()
-	deadline := time.Now().Add(waitTimeout)
-	for !holds() {
-		if time.Now().After(deadline) {
-			t.Fatalf("waited %v for %s", waitTimeout, what)
+// Within returns a check that waits up to timeout for a condition to hold. what names it in the failure.
+func Within(timeout time.Duration) func(t testing.TB, what string, holds func() bool) {
+	return func(t testing.TB, what string, holds func() bool) {
+		t.Helper()
+		deadline := time.Now().Add(timeout)
+		for !holds() {
+			if time.Now().After(deadline) {
+				t.Fatalf("waited %v for %s", timeout, what)
+			}
+			time.Sleep(pollInterval)
 		}
-		time.Sleep(pollInterval)
 	}
 }

@@ -23,7 +23,7 @@ import (
 
 var (
 	must       = ensure.NoError
-	eventually = ensure.Eventually
+	eventually = ensure.Within(time.Minute)
 )
 
 func TestMain(m *testing.M) { pgtest.Main(m) }

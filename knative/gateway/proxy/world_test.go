@@ -40,7 +40,7 @@ import (
 
 var (
 	must       = ensure.NoError
-	eventually = ensure.Eventually
+	eventually = ensure.Within(waitTimeout)
 )
 
 const (
